@@ -1,0 +1,181 @@
+"""The backward pass: visit the graph's nodes from newest to oldest, summing gradients."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.autograd.function import Context, Edge, edge_of
+from minigrad.autograd.modes import mode, using
+from minigrad.autograd.trace import clock
+from minigrad.autograd.variable import Storage, Variable, wrap
+from minigrad.backend.devices import namespace
+
+Variables: TypeAlias = Variable | Sequence[Variable]
+Gradients: TypeAlias = Variable | Sequence[Variable | None] | None
+Slot: TypeAlias = tuple[Context | Variable, int]  # an output of a node, or (leaf, 0)
+
+
+def backward(
+    tensors: Variables,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Variables | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
+    began = next(clock)
+    owners = None if inputs is None else {_slot(x): x for x in _listed(inputs)}
+    sums = _propagate(tensors, grad_tensors, owners, retain_graph, create_graph)
+    taken: set[Storage] = set()
+    with using(grad_enabled=create_graph):
+        for slot, gradient in sums.items():
+            x: Any = slot[0] if owners is None else owners[slot]
+            if x.grad is None:
+                # People edit `grad` in place, so it must share its memory with nothing else.
+                storage = gradient._storage
+                private = storage.born > began and storage not in taken
+                x.grad = gradient if private and gradient.is_contiguous() else gradient.clone()
+                taken.add(storage)
+            elif create_graph or x.grad.requires_grad:
+                x.grad = x.grad + gradient
+            else:
+                x.grad.data += gradient.data
+
+
+def grad(
+    outputs: Variables,
+    inputs: Variables,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No `grad` attribute changes."""
+    slots = [_slot(x) for x in _listed(inputs)]
+    sums = _propagate(outputs, grad_outputs, set(slots), retain_graph, create_graph)
+    for index, slot in enumerate(slots):
+        if slot not in sums and not allow_unused:
+            raise RuntimeError(
+                f"grad: the outputs do not depend on input {index}. "
+                "Pass allow_unused=True to get None for it."
+            )
+    return tuple(sums.get(slot) for slot in slots)
+
+
+@np.errstate(all="ignore")
+def _propagate(
+    outputs: Variables,
+    seeds: Gradients,
+    wanted: Collection[Slot] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Slot, Variable]:
+    """The gradient that reaches each wanted slot; with None, each leaf."""
+    retain = create_graph if retain_graph is None else retain_graph
+    roots = _listed(outputs)
+    sums: dict[Slot, Variable] = {}
+    with using(grad_enabled=create_graph, autocast=None):
+        for y, dy in zip(roots, _seeds(roots, seeds), strict=True):
+            _send(sums, edge_of(y), dy, "backward")
+        nodes = _nodes_oldest_first(roots, wanted)
+        while nodes:
+            node = nodes.pop()
+            slots = [(node, output) for output in range(len(node._outputs))]
+            arrived = [sums.get(s) if wanted and s in wanted else sums.pop(s, None) for s in slots]
+            if any(dy is not None for dy in arrived):
+                _step(node, arrived, sums)
+            if node._saved and not retain:
+                node._saved = None
+    return sums if wanted is None else {slot: sums[slot] for slot in wanted if slot in sums}
+
+
+def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variable]) -> None:
+    """Run one node's backward, and send the results along its edges."""
+    if node._materialize:
+        for output, form in enumerate(node._outputs):
+            if arrived[output] is None and form is not None:
+                shape, dtype, device = form
+                arrived[output] = wrap(namespace(device).zeros(shape, dtype))
+    returned = node._function.backward(node, *arrived)
+    gradients = returned if isinstance(returned, tuple) else (returned,)
+    if len(gradients) != len(node._edges):
+        raise RuntimeError(
+            f"{node._name}.backward returned {len(gradients)} gradient(s) for "
+            f"{len(node._edges)} argument(s). Return None for each that has no gradient."
+        )
+    for edge, gradient in zip(node._edges, gradients, strict=True):
+        if edge is not None and gradient is not None:
+            _send(sums, edge, gradient, node._name)
+
+
+def _send(sums: dict[Slot, Variable], edge: Edge, gradient: Variable, sender: str) -> None:
+    if not isinstance(gradient, Variable):
+        raise TypeError(f"{sender}: a gradient must be a Variable, not {type(gradient).__name__}")
+    if gradient.shape != edge.shape:
+        try:
+            gradient = gradient.sum_to_size(edge.shape)
+        except ValueError:
+            raise RuntimeError(
+                f"{sender}: got a gradient of shape {gradient.shape} "
+                f"for a Variable of shape {edge.shape}"
+            ) from None
+    if gradient.dtype != edge.dtype:
+        gradient = gradient.to(edge.dtype)
+    slot = edge.target, edge.output
+    if (earlier := sums.get(slot)) is not None:
+        gradient = earlier + gradient if mode.grad_enabled else wrap(earlier.data + gradient.data)
+    sums[slot] = gradient
+
+
+def _nodes_oldest_first(roots: list[Variable], wanted: Collection[Slot] | None) -> list[Context]:
+    """The nodes that must run. A node is younger than its inputs, so age is a valid order."""
+    stack = [y._node for y in roots if y._node is not None]
+    found = set(stack)
+    while stack:
+        for edge in stack.pop()._edges:
+            if edge is not None and isinstance(edge.target, Context) and edge.target not in found:
+                found.add(edge.target)
+                stack.append(edge.target)
+    nodes = sorted(found, key=lambda node: node._born)
+    if wanted is None:
+        return nodes
+    useful: dict[Context, None] = {}
+    for node in nodes:
+        if any(e and (e.target in useful or (e.target, e.output) in wanted) for e in node._edges):
+            useful[node] = None
+    return list(useful)
+
+
+def _seeds(roots: list[Variable], given: Gradients) -> list[Variable]:
+    """The gradient that each root starts with: the caller's, or 1 for a single number."""
+    gradients = [None] * len(roots) if given is None else _listed(given)
+    if len(gradients) != len(roots):
+        raise ValueError(f"backward: got {len(gradients)} gradients for {len(roots)} outputs")
+    seeds = []
+    for y, dy in zip(roots, gradients, strict=True):
+        if not y.requires_grad:
+            raise RuntimeError(
+                "backward: this Variable has no graph. Nothing that it came from requires a "
+                "gradient, or it was made under no_grad, or it was returned by mg.compile."
+            )
+        if dy is None and y.numel() != 1:
+            raise RuntimeError(
+                f"backward: the output has shape {y.shape}. "
+                "Reduce it to one number, or pass a gradient of that shape."
+            )
+        if dy is not None and dy.shape != y.shape:
+            raise ValueError(f"backward: the gradient has shape {dy.shape}, the output {y.shape}")
+        seeds.append(wrap(namespace(y.data).ones_like(y.data)) if dy is None else dy)
+    return seeds
+
+
+def _slot(x: Variable) -> Slot:
+    if not x.requires_grad:
+        raise RuntimeError("grad: every input must require a gradient")
+    return x._node or x, x._output
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, Variable) else list(values)

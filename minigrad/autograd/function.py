@@ -1,0 +1,189 @@
+"""Function: an operation and its derivative. Context: one call of it, as a node of the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.modes import mode, no_grad
+from minigrad.autograd.trace import clock
+from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend.devices import Device
+from minigrad.backend.dtypes import FLOATS, DType
+
+
+class Edge(NamedTuple):
+    """Where the gradient of a Variable goes, and what form it must have on arrival."""
+
+    target: Context | Variable  # the node that made the Variable, or the leaf itself
+    output: int
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+def edge_of(x: Variable) -> Edge:
+    return Edge(x._node or x, x._output, x._array.shape, x._array.dtype)
+
+
+class Context:
+    """What `forward` leaves for `backward`. Set any attribute; save Variables by the method."""
+
+    _edges: Sequence[Edge | None] = ()  # one for each argument
+    _outputs: Sequence[tuple[tuple[int, ...], DType, Device] | None] = ()
+    _saved: Sequence[Any] | None = ()  # None once a backward pass has freed them
+    _versions: Sequence[int | None] = ()
+    _saved_outputs: Sequence[tuple[int, int]] = ()  # (place among the saved, which output)
+    _constants: Sequence[Variable] = ()
+    _materialize = True
+
+    def __init__(self, function: type[Function], needs_input_grad: tuple[bool, ...]) -> None:
+        self._function = function
+        self._name = function.__name__
+        self._born = next(clock)
+        self.needs_input_grad = needs_input_grad
+
+    def save_for_backward(self, *values: Any) -> None:
+        """Keep Variables until backward has used them. Other values pass through unchanged."""
+        self._saved = values
+        self._versions = [x._storage.version if isinstance(x, Variable) else None for x in values]
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        if self._saved is None:
+            raise RuntimeError(
+                f"{self._name}: an earlier backward pass has freed the values that it saved. "
+                "Give that pass retain_graph=True to go through the graph twice."
+            )
+        for x, version in zip(self._saved, self._versions, strict=True):
+            if version is not None and x._storage.version != version:
+                raise RuntimeError(
+                    f"{self._name}: a Variable of shape {x.shape} that it saved for backward was "
+                    "changed in place. Edit a clone(), or make the edit after backward."
+                )
+        saved = list(self._saved)
+        # Outputs are saved without their node, which would be a reference cycle.
+        for place, output in self._saved_outputs:
+            saved[place] = self._attach(wrap(saved[place]._array, saved[place]._storage), output)
+        return tuple(saved)
+
+    def mark_non_differentiable(self, *outputs: Variable) -> None:
+        self._constants = outputs
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, an output that nobody used has the gradient None instead of zeros."""
+        self._materialize = value
+
+    def _attach(self, y: Variable, output: int) -> Variable:
+        y._node, y._output, y._requires_grad = self, output, True
+        return y
+
+    def _record(self, outputs: Sequence[Any], results: Sequence[Any]) -> None:
+        """Become the node of `results`, the caller's twins of what forward returned."""
+        self._outputs = forms = []
+        for index, (y, result) in enumerate(zip(outputs, results, strict=True)):
+            forms.append((y.shape, y.dtype, y.device) if isinstance(y, Variable) else None)
+            if forms[-1] and y.dtype in FLOATS and not any(y is c for c in self._constants):
+                self._attach(result, index)
+                for place, saved in enumerate(self._saved or ()):
+                    if saved is y and not y._requires_grad:
+                        self._saved_outputs = [*self._saved_outputs, (place, index)]
+        self._constants = ()
+
+    def __repr__(self) -> str:
+        return f"<{self._name}>"
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"ctx has no attribute {name!r}: forward did not set it")
+
+    __setattr__: Callable[[str, Any], None]  # tells type checkers that any attribute may be set
+
+
+class Function:
+    """An operation with its derivative, as `torch.autograd.Function`. Call it through `apply`.
+
+    `backward` gets a gradient for each output and returns one for each argument, or None. The
+    engine undoes broadcasting and restores dtypes. Written in Variable operations, `backward` can
+    itself be differentiated.
+    """
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a Function needs a static method forward(ctx, ...)")
+
+    @staticmethod
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{args[0]._name} needs a static method backward(ctx, ...)")
+
+    @classmethod
+    @np.errstate(all="ignore")  # infinities and NaN are values here, as they are on the GPU
+    def apply(cls, *args: Any) -> Any:
+        recording = mode.grad_enabled
+        inputs = [x for x in args if isinstance(x, Variable)]
+        if recording:
+            for x in inputs:
+                if x._view_of is not None and x._view_of[0]._node is not x._view_of[1]:
+                    raise RuntimeError(
+                        f"{cls.__name__}: an argument is a view of a Variable that has since been "
+                        "edited in place, which autograd cannot follow. Take the view again."
+                    )
+        needed = [recording and isinstance(x, Variable) and x._requires_grad for x in args]
+        ctx = Context(cls, tuple(needed))
+
+        mode.grad_enabled = False
+        try:
+            returned = cls.forward(ctx, *args)
+        finally:
+            mode.grad_enabled = recording
+
+        several = isinstance(returned, tuple)
+        if not several and not isinstance(returned, Variable):
+            raise TypeError(
+                f"{cls.__name__}.forward returned {type(returned).__name__}; "
+                "it must return a Variable or a tuple"
+            )
+        outputs = returned if several else (returned,)
+        results = [_twin(y, inputs) if isinstance(y, Variable) else y for y in outputs]
+        if True in needed:
+            ctx._edges = [edge_of(x) if n else None for x, n in zip(args, needed, strict=True)]
+            ctx._record(outputs, results)
+        return tuple(results) if several else results[0]
+
+
+def _twin(y: Variable, inputs: list[Variable]) -> Variable:
+    """A new Variable on y's memory, marked as a view if that memory is an input's."""
+    twin = wrap(y.data, y._storage)
+    for x in inputs:
+        if x._storage is y._storage:
+            twin._view_of = x._view_of or (x, x._node)
+    return twin
+
+
+class _NoSecondDerivative(Function):
+    @staticmethod
+    def backward(ctx: Context, *gradients: Variable) -> None:
+        raise RuntimeError(f"{ctx._name} is once_differentiable: it has no second derivative")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `backward` that leaves the graph, so that a second derivative raises."""
+
+    @wraps(backward)
+    def guarded(ctx: Context, *gradients: Variable | None) -> Any:
+        with no_grad():
+            returned = backward(ctx, *gradients)
+        if not mode.grad_enabled:
+            return returned
+        outputs = returned if isinstance(returned, tuple) else (returned,)
+        results = tuple(y.detach() if isinstance(y, Variable) else y for y in outputs)
+        # The trap lies on every path that a true second derivative would take.
+        trap = Context(_NoSecondDerivative, ())
+        trap._name = ctx._name
+        upstream = [edge_of(dy) for dy in gradients if dy is not None and dy.requires_grad]
+        trap._edges = [*ctx._edges, *upstream]
+        trap._record(outputs, results)
+        return results
+
+    return guarded

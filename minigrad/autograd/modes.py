@@ -1,0 +1,74 @@
+"""What the current thread does with an operation: record it, lower its precision, trace it."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ContextDecorator
+from typing import Any, Self
+
+from minigrad.autograd.trace import Trace
+from minigrad.backend.dtypes import HALVES, DType, bfloat16
+
+
+class Mode(threading.local):
+    grad_enabled: bool = True
+    autocast: DType | None = None
+    trace: Trace | None = None
+    kernels_enabled: bool = True
+
+
+mode = Mode()
+
+
+class using(ContextDecorator):
+    """Set fields of `mode` inside a `with` block or a decorated function."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+        self._outer: list[dict[str, Any]] = []
+
+    def __enter__(self) -> None:
+        self._outer.append({name: getattr(mode, name) for name in self._settings})
+        vars(mode).update(self._settings)
+
+    def __exit__(self, *exception: object) -> None:
+        vars(mode).update(self._outer.pop())
+
+    def _recreate_cm(self) -> Self:
+        # A decorated function may run on several threads at once, so each call gets its own.
+        return type(self)(**self._settings)
+
+
+def no_grad() -> using:
+    """Record no graph. Use it as `with mg.no_grad():` or `@mg.no_grad()`."""
+    return using(grad_enabled=False)
+
+
+def enable_grad() -> using:
+    """Record the graph again inside `no_grad`."""
+    return using(grad_enabled=True)
+
+
+def is_grad_enabled() -> bool:
+    return mode.grad_enabled
+
+
+def autocast(dtype: DType = bfloat16, enabled: bool = True) -> using:
+    """Run matrix products and attention in a 16-bit `dtype`, while weights stay float32.
+
+    Layer norms return `dtype`, and losses float32. Sums inside every operation are float32.
+    """
+    if dtype not in HALVES:
+        raise ValueError(f"autocast: dtype must be mg.bfloat16 or mg.float16, not {dtype!r}")
+    return using(autocast=dtype if enabled else None)
+
+
+def refuse_in_compile(action: str, advice: str) -> None:
+    """Raise inside `mg.compile` for host work that a replay would skip."""
+    if mode.trace is not None:
+        raise RuntimeError(f"mg.compile cannot capture {action}. {advice}")
+
+
+def watch(owner: object, probe: Callable[[], tuple[object, ...]]) -> None:
+    """Inside `mg.compile`, allow a replay only while `probe` returns the objects it does now."""
+    if mode.trace is not None:
+        mode.trace.watch(id(owner), probe)

@@ -1,0 +1,62 @@
+"""Let a GPU routine stand in for a formula."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+from minigrad.autograd.modes import mode
+from minigrad.autograd.tree import map_leaves
+from minigrad.autograd.variable import Variable, describe, wrap
+from minigrad.backend import replacements
+from minigrad.backend.devices import is_array
+from minigrad.backend.replacements import Call, Declined, require
+
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+
+def replaceable(formula: Formula) -> Formula:
+    """Mark a formula that a routine registered with `replaces` may compute on the GPU.
+
+    Arguments are positional, and the first is a Variable or a list of them. The routine runs
+    unless it declines, or a graph of the formula is being recorded for a second derivative.
+    """
+    name = replacements.name_of(formula)
+
+    @wraps(formula)
+    def dispatch(*args: Any) -> Any:
+        first = args[0] if isinstance(args[0], Variable) else args[0][0]
+        if not first.is_cuda:
+            return formula(*args)
+        try:
+            require(mode.kernels_enabled, "kernels are switched off")
+            require(name in _routines(), "no routine is registered")
+            result = _routines()[name](*map_leaves(_unwrap, args))
+        except Declined as reason:
+            _report(Call(name, str(reason)))
+        else:
+            _report(Call(name, None))
+            return map_leaves(lambda y: wrap(y) if is_array(y) else y, result)
+        return formula(*args)
+
+    return cast(Formula, dispatch)
+
+
+@cache
+def _routines() -> dict[str, Callable[..., Any]]:
+    import minigrad.cuda.routines  # noqa: F401  (fills the table, and loads the GPU libraries)
+
+    return replacements.routines
+
+
+def _unwrap(x: Any) -> Any:
+    if not isinstance(x, Variable):
+        return x
+    if not x.is_cuda:
+        raise ValueError(f"an operation on the GPU was given a {describe(x)}; move it with to()")
+    require(not (x._requires_grad and mode.grad_enabled), "its graph is being recorded")
+    return x.data
+
+
+def _report(call: Call) -> None:
+    for calls in replacements.observers:
+        calls.append(call)

@@ -1,0 +1,35 @@
+"""What a function did besides launching kernels: all that `mg.compile` needs to replay it safely."""
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable
+
+from minigrad.backend.devices import Device
+
+Probe = Callable[[], tuple[object, ...]]
+
+clock = itertools.count()  # orders the births of storages, graph nodes and traces
+
+
+class Trace:
+    """The Python state that one call relied on, and the host work that each replay must redo."""
+
+    def __init__(self) -> None:
+        self.began = next(clock)
+        self.devices: set[Device] = set()
+        self.before_replay: dict[Hashable, Callable[[], None]] = {}
+        self.after_replay: dict[Hashable, Callable[[], None]] = {}
+        self._guards: dict[Hashable, tuple[Probe, tuple[object, ...]]] = {}
+
+    def watch(self, key: Hashable, probe: Probe) -> None:
+        """Remember what `probe` returns, unless the call has already read or set this state."""
+        if key not in self._guards and key not in self.after_replay:
+            self._guards[key] = probe, probe()
+
+    def holds(self) -> bool:
+        """Whether every probe still returns the very objects that it did."""
+        for probe, then in self._guards.values():
+            now = probe()
+            if len(now) != len(then) or not all(map(operator.is_, now, then)):
+                return False
+        return True

@@ -1,0 +1,37 @@
+"""Reach the values inside nested tuples, lists, dicts and dataclasses."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting, with `function` applied to everything that is not a container."""
+    if isinstance(tree, tuple | list):
+        items = [map_leaves(function, item) for item in tree]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    if isinstance(tree, dict):
+        return {key: map_leaves(function, item) for key, item in tree.items()}
+    if _is_record(tree):
+        return dataclasses.replace(tree, **map_leaves(function, _fields(tree)))
+    return function(tree)
+
+
+def flatten(tree: Any, leaves: list[Any]) -> Hashable:
+    """Append the leaves in `map_leaves` order, and return a description of the nesting."""
+    if isinstance(tree, tuple | list):
+        return type(tree), *[flatten(item, leaves) for item in tree]
+    if isinstance(tree, dict):
+        return dict, *[(key, flatten(item, leaves)) for key, item in tree.items()]
+    if _is_record(tree):
+        return type(tree), flatten(_fields(tree), leaves)
+    leaves.append(tree)
+    return None
+
+
+def _is_record(value: Any) -> bool:
+    return hasattr(type(value), "__dataclass_fields__")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.init}

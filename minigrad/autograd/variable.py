@@ -1,0 +1,282 @@
+"""Variable: an array, and its place in the graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from minigrad.autograd.modes import mode, refuse_in_compile
+from minigrad.autograd.trace import clock
+from minigrad.backend import dtypes
+from minigrad.backend.devices import (
+    CPU,
+    Array,
+    Device,
+    DeviceLike,
+    as_device,
+    device_of,
+    is_array,
+    transfer,
+)
+from minigrad.backend.dtypes import DType
+
+if TYPE_CHECKING:
+    from minigrad.autograd.function import Context
+
+    # The one knot. Operators and methods such as `sum` are Functions, which need Variable, so
+    # functional/methods.py lists them and attaches them. Only type checkers look upwards.
+    from minigrad.functional.methods import Methods
+else:
+    Methods = object
+
+
+class Storage:
+    """Shared by all the Variables that view the same memory."""
+
+    __slots__ = ("born", "version")
+
+    def __init__(self) -> None:
+        self.born = next(clock)
+        self.version = 0
+
+    def count_edit(self) -> None:
+        self.version += 1
+
+
+class Variable(Methods):
+    """An array on the CPU or the GPU that remembers the operations which made it.
+
+    A NumPy or CuPy array is shared, not copied, and keeps its dtype. Python floats become float32.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_array",
+        "_grad",
+        "_node",
+        "_output",
+        "_requires_grad",
+        "_storage",
+        "_view_of",
+    )
+    __array_ufunc__ = None  # makes `np.float64(2) * x` call our operator, not NumPy's
+
+    _array: Array
+    _grad: Variable | None
+    _node: Context | None  # the call that made this Variable; None for a leaf
+    _output: int  # which of that call's outputs it is
+    _requires_grad: bool
+    _storage: Storage
+    _view_of: tuple[Variable, Context | None] | None  # a view's base, and the base's node then
+
+    def __init__(
+        self,
+        data: Any,
+        requires_grad: bool = False,
+        *,
+        dtype: DType | None = None,
+        device: DeviceLike = None,
+    ) -> None:
+        array = _as_array(data, dtype)
+        if device is not None:
+            array = moved(array, as_device(device))
+        shared = isinstance(data, Variable) and array is data._array
+        self._hold(array, data._storage if shared else Storage())
+        self.requires_grad = requires_grad
+
+    def _hold(self, array: Array, storage: Storage) -> None:
+        self._array = array
+        self._storage = storage
+        self._grad = self._node = self._view_of = None
+        self._output = 0
+        self._requires_grad = False
+
+    @property
+    def data(self) -> Array:
+        """The NumPy or CuPy array. Assigning to it copies in place."""
+        if (trace := mode.trace) is not None:
+            trace.devices.add(self.device)
+            if self._storage.born < trace.began:
+                trace.watch(id(self), lambda: (self._array, self._requires_grad))
+        return self._array
+
+    @data.setter
+    def data(self, value: Array | Variable) -> None:
+        array = _as_array(value, self.dtype)
+        if array.shape != self.shape:
+            raise ValueError(f"data: cannot copy shape {array.shape} into shape {self.shape}")
+        if array is not self._array:
+            self._edit()[...] = moved(array, self.device)
+        else:  # `x.data -= step` has made its edit already
+            self._edit()
+
+    def _edit(self) -> Array:
+        """The array, for a caller that is about to change it in place."""
+        self._storage.count_edit()
+        if (trace := mode.trace) is not None and self._storage.born < trace.began:
+            trace.after_replay[self._storage] = self._storage.count_edit
+        return self.data
+
+    @property
+    def grad(self) -> Variable | None:
+        """The gradient that `backward` has summed into this leaf, if any."""
+        if (trace := mode.trace) is not None and self._storage.born < trace.began:
+            trace.watch(("grad", id(self)), lambda: (self._grad,))
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Variable | None) -> None:
+        if grad is not None and describe(grad) != describe(self):
+            raise ValueError(f"grad: expected a {describe(self)}, but got a {describe(grad)}")
+        if (trace := mode.trace) is not None and self._storage.born < trace.began:
+            trace.after_replay["grad", id(self)] = lambda: setattr(self, "_grad", grad)
+        self._grad = grad
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and not self.is_floating_point():
+            raise TypeError(f"requires_grad: only floats have gradients, and this is {self.dtype}")
+        if not wanted and self._node is not None:
+            raise RuntimeError("requires_grad: only a leaf can stop requiring it; use detach()")
+        self._requires_grad = bool(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def grad_fn(self) -> Context | None:
+        return self._node
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None
+
+    def detach(self) -> Variable:
+        """The same memory, outside the graph."""
+        return wrap(self.data, self._storage)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._array)
+
+    @property
+    def is_cuda(self) -> bool:
+        return not isinstance(self._array, np.ndarray)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self._array.size
+
+    def is_floating_point(self) -> bool:
+        return self._array.dtype in dtypes.FLOATS
+
+    def is_contiguous(self) -> bool:
+        return self._array.flags.c_contiguous
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The values on the host: the array itself on the CPU, a copy from the GPU."""
+        refuse_in_compile(
+            "a read of values by the host, such as item(), numpy() or `if x`",
+            "Return the Variable and read it outside, or choose with F.where.",
+        )
+        return transfer(self._array, CPU)
+
+    def item(self) -> Any:
+        if self.numel() != 1:
+            raise ValueError(f"a Variable of shape {self.shape} is not a single number")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.asarray(self.numpy(), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        if mode.trace is not None:
+            return f"<{describe(self)}>"
+        parts = [np.array2string(self.numpy(), separator=", ", prefix=f"{name}(")]
+        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.is_cuda:
+            parts.append(f"device='{self.device}'")
+        if self._requires_grad:
+            parts.append(f"grad_fn={self._node}" if self._node else "requires_grad=True")
+        return f"{name}({', '.join(parts)})"
+
+
+def wrap(array: Array, storage: Storage | None = None) -> Variable:
+    """An operation's result as a Variable, unchecked. A view passes its input's `storage`."""
+    x = Variable.__new__(Variable)
+    # NumPy returns scalars where we want 0-d arrays.
+    x._hold(np.asarray(array) if isinstance(array, np.generic) else array, storage or Storage())
+    return x
+
+
+def describe(x: Variable) -> str:
+    return f"{x.dtype} Variable of shape {x.shape} on {x.device}"
+
+
+def moved(array: Array, device: Device) -> Array:
+    if device_of(array) != device:
+        refuse_in_compile(
+            "a copy between the CPU and the GPU", "Move the Variable before the call."
+        )
+    return transfer(array, device)
+
+
+def _as_array(data: Any, dtype: DType | None) -> Array:
+    if isinstance(data, Variable):
+        data = data.data
+    if not is_array(data):
+        typed = hasattr(data, "dtype")
+        data = np.asarray(data)
+        if dtype is None and not typed and data.dtype == dtypes.float64:
+            dtype = dtypes.float32
+    array = data if dtype is None else data.astype(dtype, copy=False)
+    if array.dtype not in dtypes.SUPPORTED:
+        names = ", ".join(sorted(map(str, dtypes.SUPPORTED)))
+        raise TypeError(f"a Variable cannot hold {array.dtype} values, only {names}")
+    return array

@@ -1,0 +1,90 @@
+"""Where an array lives: NumPy holds the CPU's arrays, and CuPy those of the process's one GPU."""
+
+import re
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
+
+
+@dataclass(frozen=True)
+class Device:
+    """The CPU or one CUDA GPU. `mg.device(name)` makes one."""
+
+    type: str
+    index: int | None = None
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+
+DeviceLike: TypeAlias = Device | str | None
+
+CPU = Device("cpu")
+_gpu: Device | None = None
+
+
+def as_device(name: DeviceLike) -> Device:
+    """The device called "cpu", "cuda" or "cuda:N"; None is the CPU."""
+    if isinstance(name, Device):
+        return name
+    if name is None or name == "cpu":
+        return CPU
+    match = re.fullmatch(r"cuda(?::(\d+))?", name)
+    if match is None:
+        raise ValueError(f"unknown device {name!r}: use 'cpu', 'cuda' or 'cuda:N'")
+    return _claim_gpu(int(match[1]) if match[1] else None)
+
+
+def count_gpus() -> int:
+    """How many GPUs CuPy can reach: 0 without CuPy or without a driver."""
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError):
+        return 0
+
+
+def _claim_gpu(index: int | None) -> Device:
+    """The first GPU named becomes the process's own, so no operation has to switch devices."""
+    global _gpu
+    if _gpu is None:
+        count = count_gpus()
+        if count == 0:
+            raise RuntimeError(
+                "no CUDA GPU is usable. It takes an NVIDIA driver and the cuda12 or cuda13 "
+                "extra: in minigrad's checkout, run pip install -e '.[cuda13]'"
+            )
+        if (index or 0) >= count:
+            raise ValueError(f"there is no cuda:{index}: this machine has {count} GPU(s)")
+        sys.modules["cupy"].cuda.Device(index or 0).use()
+        _gpu = Device("cuda", index or 0)
+    if index not in (None, _gpu.index):
+        raise NotImplementedError(f"a process uses one GPU, and this one has {_gpu} already")
+    return _gpu
+
+
+def is_array(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return isinstance(value, np.ndarray) or (cupy is not None and isinstance(value, cupy.ndarray))
+
+
+def device_of(array: Array) -> Device:
+    return CPU if isinstance(array, np.ndarray) else _claim_gpu(array.device.id)
+
+
+def namespace(place: Array | Device) -> Any:
+    """`numpy` or `cupy`, whichever serves this array or device."""
+    on_cpu = place.type == "cpu" if isinstance(place, Device) else isinstance(place, np.ndarray)
+    return np if on_cpu else sys.modules["cupy"]
+
+
+def transfer(array: Array, device: Device) -> Array:
+    """The array on `device`: itself if it is there already. An upload does not wait for the GPU."""
+    if device_of(array) == device:
+        return array
+    return array.get() if device == CPU else namespace(device).asarray(array)

@@ -1,0 +1,5 @@
+"""The one exception for mistakes in what a user gave us."""
+
+
+class InputError(ValueError):
+    """A config, file or argument cannot be used. The command prints the message and exits with 2."""

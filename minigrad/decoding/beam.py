@@ -1,0 +1,87 @@
+"""Beam search over a batch. Each sentence stops on its own, so its neighbours cannot change it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+import minigrad.functional as F
+from minigrad.autograd import Variable
+from minigrad.backend.devices import Device
+from minigrad.backend.dtypes import float32
+from minigrad.decoding.decoders import Decoder
+
+HostArray: TypeAlias = np.ndarray[Any, Any]
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]  # without BOS and EOS
+    score: float  # the mean log-probability of those ids and EOS
+
+
+@dataclass(frozen=True)
+class BeamSearch:
+    beam: int
+    bos: int
+    eos: int
+    banned: Sequence[int]
+    device: Device
+
+    def __call__(self, decoder: Decoder, max_lengths: Sequence[int]) -> list[list[Hypothesis]]:
+        """Up to `beam` outputs for each sentence, best first, of 1 to its max_length tokens.
+
+        B sentences are still open, each with K live prefixes; row b * K + k holds one prefix.
+        """
+        finished: list[list[Hypothesis]] = [[] for _ in max_lengths]
+        counts, limits = np.zeros(len(finished), int), np.array(max_lengths)
+        sentences = np.arange(len(finished))  # (B,)
+        prefixes = np.full((len(finished), 1), self.bos)  # (B * K, T)
+        totals = np.zeros((len(finished), 1), np.float32)  # (B, K)
+        while True:
+            length = prefixes.shape[1]
+            logits = decoder.step(Variable(prefixes[:, -1].copy(), device=self.device))
+            must_end = (length > limits[sentences]).repeat(totals.shape[1])
+            gains, ids = self._best_tokens(logits, may_end=length > 1, must_end=must_end)
+            totals, ids, rows = _ranked(totals, gains, ids)
+
+            ends = ids == self.eos
+            for b, rank in np.argwhere((ends & np.isfinite(totals))[:, : self.beam]):
+                prefix, score = prefixes[rows[b, rank], 1:], totals[b, rank] / length
+                finished[sentences[b]].append(Hypothesis(prefix.tolist(), float(score)))
+                counts[sentences[b]] += 1
+
+            totals[ends] = -np.inf
+            going = np.flatnonzero((counts[sentences] < self.beam) & np.isfinite(totals).any(1))
+            if len(going) == 0:
+                return [sorted(found, key=lambda h: -h.score)[: self.beam] for found in finished]
+            live = going[:, None], np.argsort(ends[going], 1, kind="stable")[:, : self.beam]
+            sentences, totals, rows = sentences[going], totals[live], rows[live].ravel()
+            prefixes = np.column_stack([prefixes[rows], ids[live].ravel()])
+            decoder.select(Variable(rows, device=self.device))
+
+    def _best_tokens(
+        self, logits: Variable, may_end: bool, must_end: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        """Log-probabilities and ids of each row's best tokens: all that leaves the device."""
+        penalty = np.zeros(logits.shape[1], np.float32)
+        penalty[[*self.banned] if may_end else [*self.banned, self.eos]] = -np.inf
+        scores = F.log_softmax(logits.to(float32), dim=-1) + Variable(penalty, device=self.device)
+        # One of a row's best may be EOS, and the row could still fill the whole beam.
+        best = F.topk(scores, min(self.beam + 1, len(penalty)), dim=-1)
+        gains, ids = (np.array(part.numpy()) for part in best)
+        if must_end.any():
+            gains[must_end], ids[must_end] = -np.inf, self.eos
+            gains[must_end, 0] = scores[:, self.eos].numpy()[must_end]
+        return gains, ids
+
+
+def _ranked(
+    totals: HostArray, gains: HostArray, ids: HostArray
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Each sentence's continuations, best first: (B, K * choices) totals, ids and parent rows."""
+    sentences, choices = len(totals), gains.shape[1]
+    candidates = (totals.reshape(-1, 1) + gains).reshape(sentences, -1)
+    order = np.argsort(-candidates, 1, kind="stable")
+    cells = order + np.arange(sentences)[:, None] * candidates.shape[1]
+    return candidates.ravel()[cells], ids.ravel()[cells], cells // choices

@@ -1,0 +1,65 @@
+"""Files that appear whole or not at all, and arrays stored with a checksum."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from minigrad.data.errors import InputError
+
+Arrays: TypeAlias = Mapping[str, np.ndarray[Any, Any]]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, ensure_ascii=False, indent=2).encode() + b"\n")
+
+
+def write_arrays(path: Path, arrays: Arrays, notes: Any = None) -> None:
+    """A safetensors file, with `notes` as JSON in its metadata."""
+    # safetensors writes a strided array's memory, not its values.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(notes, ensure_ascii=False)
+    # One entry, as safetensors writes several in random order, and equal runs should give
+    # equal files.
+    metadata = {"minigrad": f"{_checksum(arrays, text)} {text}"}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def read_arrays(path: Path) -> tuple[Arrays, Any]:
+    """The arrays and the notes, or an InputError if any of them has changed."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            checksum, _, text = (file.metadata() or {}).get("minigrad", "").partition(" ")
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if checksum != _checksum(arrays, text):
+        raise InputError(f"{path} is damaged: its checksum does not match.")
+    return arrays, json.loads(text)
+
+
+def _checksum(arrays: Arrays, text: str) -> str:
+    crc = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        crc = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), crc)
+        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"

@@ -1,0 +1,111 @@
+"""A run's folder: what it holds, and whether a config may carry on in it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from minigrad.data.errors import InputError
+from minigrad.data.text import read_text
+from minigrad.training.checkpoints import Checkpoints
+from minigrad.training.config import Config
+from minigrad.training.documents import leaves, to_yaml
+from minigrad.training.files import write_atomically, write_json
+
+FORMAT = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = path / "run.json"
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.scores = path / "scores.json"
+        self.weights = path / "model.safetensors"
+        self.model_code = path / "model.py"
+        self.checkpoints = Checkpoints(path / "checkpoints")
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.exists():
+            raise InputError(f"{self.path} is not a run's folder: it has no {self.manifest.name}.")
+        try:
+            manifest = json.loads(read_text(self.manifest))
+            version = manifest["format"]
+        except (json.JSONDecodeError, KeyError, TypeError):
+            raise InputError(f"{self.manifest} is damaged.") from None
+        if version != FORMAT:
+            raise InputError(
+                f"{self.path} has format {version}, and this minigrad reads format {FORMAT}. "
+                "Upgrade minigrad."
+            )
+        return manifest
+
+    def can_resume(self) -> bool:
+        """False if a new run may start here. An error if that would destroy something."""
+        if self.manifest.exists():
+            self.read_manifest()
+            if self.checkpoints.steps():
+                return True
+            if self.weights.exists():
+                raise InputError(
+                    f"{self.path} has a model but no checkpoint to resume. Choose another output."
+                )
+        elif self.path.is_file() or any(map(_is_a_runs_name, self.path.glob("*"))):
+            raise InputError(
+                f"{self.path} is not a run's folder, and a run would overwrite files in it. "
+                "Choose another output."
+            )
+        return False
+
+    def create(
+        self, config: Config, digests: Mapping[str, str], files: Mapping[str, bytes]
+    ) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(self.manifest, {"format": FORMAT, "digests": _with_code(digests, config)})
+        if config.model.file:
+            write_atomically(self.model_code, config.model.file.read_bytes())
+        for name, content in files.items():
+            write_atomically(self.path / name, content)
+
+    def write_config(self, config: Config) -> None:
+        write_atomically(self.config, to_yaml(config.model_dump(mode="json")).encode())
+
+    def check_same_settings(self, before: Config, now: Config) -> None:
+        old, new = _fixed_settings(before), _fixed_settings(now)
+        changed = [key for key in old | new if old.get(key) != new.get(key)]
+        self._refuse([f"{key} was {old.get(key)} and is now {new.get(key)}" for key in changed])
+
+    def check_same_files(self, config: Config, digests: Mapping[str, str]) -> None:
+        old, new = self.read_manifest()["digests"], _with_code(digests, config)
+        changed = [key for key in new if old.get(key) != new[key]]
+        self._refuse([f"the content of {key} has changed" for key in changed])
+
+    def _refuse(self, differences: list[str]) -> None:
+        if differences:
+            raise InputError(
+                f"cannot resume {self.path}: {'; '.join(differences)}. "
+                "Undo that, or add output=NEW_FOLDER to start a new run."
+            )
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _with_code(digests: Mapping[str, str], config: Config) -> dict[str, str]:
+    code = {"the model's file": digest(read_text(config.model.file))} if config.model.file else {}
+    return {**digests, **code}
+
+
+def _fixed_settings(config: Config) -> dict[str, Any]:
+    settings = dict(leaves(config.model_dump(mode="json")))
+    if config.model.file:  # The file may move: its content is compared.
+        settings["model.name"] = config.model.name.rpartition(":")[2]
+    free = tuple(f"{key}." for key in config.changeable)
+    return {key: value for key, value in settings.items() if not f"{key}.".startswith(free)}
+
+
+def _is_a_runs_name(path: Path) -> bool:
+    return path.stem in ("config", "metrics", "scores", "model", "tokenizer", "checkpoints")

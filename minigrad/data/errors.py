@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """A config, file or argument cannot be used. The command prints the message and exits with 2."""
+    """A config, file or argument cannot be used. The command prints this, and exits with 2."""

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+CONFIG = """\
+output: run
+device: cpu
+data:
+  train: {source: train.src, target: train.tgt}
+  valid: {source: valid.src, target: valid.tgt}
+  batch_tokens: 64
+tokenizer: {name: whitespace}
+model: {width: 32, hidden_width: 32, heads: 2, encoder_layers: 1, decoder_layers: 1, dropout: 0.1}
+optimizer: {lr: 1e-2}
+schedule: {warmup_steps: 20}
+training: {steps: 4, log_every: 1}
+decoding: {beam: 2, length_margin: 2}
+"""
+
+
+@pytest.fixture
+def write_corpus(tmp_path):
+    """Pairs such as "c a b" -> "C A B"."""
+
+    def write(name, count, seed=0):
+        random = np.random.default_rng(seed)
+        lines = (random.choice(list("abcdef"), random.integers(2, 6), False) for _ in range(count))
+        text = "".join(" ".join(line) + "\n" for line in lines)
+        (tmp_path / f"{name}.src").write_text(text)
+        (tmp_path / f"{name}.tgt").write_text(text.upper())
+
+    return write
+
+
+@pytest.fixture
+def config(tmp_path, write_corpus, monkeypatch):
+    """A tiny config, 3 or 4 batches an epoch, in the working directory."""
+    monkeypatch.chdir(tmp_path)
+    write_corpus("train", 40)
+    write_corpus("valid", 8, seed=1)
+    path = tmp_path / "toy.yaml"
+    path.write_text(CONFIG)
+    return path

@@ -1,0 +1,73 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from minigrad.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, text=""):
+    return subprocess.run(
+        [sys.executable, *arguments], input=text.encode(), capture_output=True, cwd=ROOT, check=True
+    )
+
+
+def test_train_py_and_translate_as_commands(config, tmp_path):
+    output = tmp_path / "läuft"
+    trained = python("train.py", config, f"output={output}")
+    assert b"valid: BLEU = " in trained.stdout
+    assert b"tokens/s" in trained.stderr
+    assert "läuft" in (output / "config.yaml").read_text(encoding="utf-8")
+    translated = python(
+        "-m", "minigrad", "translate", output, "--beam", "2", text="a\r\n\r\nb\u2028c"
+    )
+    assert [bool(line) for line in translated.stdout.split(b"\n")] == [True, False, True, False]
+
+
+def test_cmudict_runs_by_name_in_an_empty_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    small = ["training.steps=30", "schedule.warmup_steps=5", "data.test=null", "model.width=32"]
+    assert main(["train", "cmudict", "device=cpu", "decoding.length_margin=1", *small]) == 0
+    assert "valid: phoneme error rate" in capsys.readouterr().out
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"hello\nHELLO\n")))
+    assert main(["translate", "runs/cmudict", "--device", "cpu"]) == 0
+    lower, upper = capsys.readouterr().out.splitlines()
+    assert lower == upper
+    assert lower.isupper() and lower.replace(" ", "").isalpha()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train missing.yaml", "no file, nor a shipped recipe: cmudict, multi30k"),
+        ("train toy.yaml trainig.steps=5", "Did you mean training?"),
+        ("train toy.yaml data.valid.source=missing", "missing: No such file"),
+        ("train toy.yaml data.valid.source=train.src", "has 40 lines"),
+        (f"train toy.yaml data.train={{source:~{os.devnull},target:~{os.devnull}}}", "no line"),
+        ("train toy.yaml data.max_length=1", "every pair is longer"),
+        ("train toy.yaml device=tpu", "unknown device 'tpu'"),
+        ("train toy.yaml model.heads=5", "heads"),
+        ("train toy.yaml model.heads=0", "heads"),
+        ("train toy.yaml model.dropout=2", "dropout"),
+        ("train toy.yaml optimizer.lr=-1", "optimizer: "),
+        ("translate .", "not a run's folder"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_message(config, capsys, arguments, message):
+    assert main([word.replace("~", " ") for word in arguments.split()]) == 2
+    captured = capsys.readouterr()
+    assert captured.out == ""
+    assert message in captured.err.split("minigrad: error: ")[1]
+    assert not Path("run").exists()
+
+
+def test_the_benchmark_ends_with_a_json_line():
+    result = python("-m", "benchmarks", "tiny", "--device", "cpu", "--steps", "1")
+    line = json.loads(result.stdout.splitlines()[-1])
+    assert line["items_per_s"] * line["ms_per_step"] / 1000 == pytest.approx(4096, rel=0.02)

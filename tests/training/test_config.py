@@ -1,0 +1,129 @@
+from pathlib import Path
+
+import pytest
+
+from minigrad.data import InputError
+from minigrad.data.text import read_parallel
+from minigrad.training.documents import read_document
+from minigrad.training.runs import load_config
+
+MINIMAL = "data:\n  train: {source: a, target: b}\n"
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Load settings/mine.yaml from the folder above it."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings").mkdir()
+
+    def load(text, *overrides):
+        Path("settings/mine.yaml").write_bytes(text.encode())
+        return load_config("settings/mine.yaml", overrides)
+
+    return load
+
+
+def test_the_documented_example(load):
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    config = load(manual.split("```yaml\n")[1].split("```")[0])
+    assert config.optimizer.arguments["lr"] == 0.005
+    assert config.model.arguments["dropout"] == 0.3
+    assert config.model.arguments["width"] == 512
+    assert (config.training.steps, config.data.batch_tokens) == (8000, 8192)
+
+
+def test_numbers_are_numbers_and_words_are_text(load):
+    config = load(MINIMAL + "optimizer: {lr: 1e-3}\ntraining: {steps: 1.0e3}\n")
+    assert (config.optimizer.arguments["lr"], repr(config.training.steps)) == (0.001, "1000")
+    Path("words.yaml").write_text("lang: no\nday: 2024-01-01\n")
+    assert read_document(Path("words.yaml")) == {"lang": "no", "day": "2024-01-01"}
+
+
+def test_a_config_saved_on_windows(load):
+    assert load("\ufeff" + MINIMAL.replace("\n", "\r\n")) == load(MINIMAL)
+
+
+def test_overrides_replace_single_keys(load):
+    text = MINIMAL + "optimizer: {name: adam, lr: 1}\n"
+    config = load(text, "optimizer.betas=[0.5, 0.75]", "seed=3", "training.clip_norm=null")
+    assert (config.optimizer.name, config.seed, config.training.clip_norm) == ("adam", 3, None)
+    assert config.optimizer.arguments["betas"] == (0.5, 0.75)
+    assert config.optimizer.arguments["lr"] == 1
+
+
+def test_an_override_leaves_a_section_that_shares_an_anchor(load):
+    text = "data:\n  train: &files {source: a, target: b}\n  valid: *files\n"
+    data = load(text, "data.valid.source=c").data
+    assert (data.train.source.name, data.valid.source.name) == ("a", "c")
+
+
+def test_paths_start_where_they_were_written(load, tmp_path):
+    config = load(MINIMAL + "output: here\n", "data.train.target=c")
+    assert config.output == tmp_path / "settings/here"
+    assert config.data.train.source == tmp_path / "settings/a"
+    assert config.data.train.target == tmp_path / "c"
+    config = load(MINIMAL, "data.folder=corpus")
+    assert config.output == tmp_path / "runs/mine"
+    assert config.data.train.source == tmp_path / "corpus/a"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2\n", 'line 4: found duplicate key "seed"'),
+        ("optimizer: {learing_rate: 1}", "optimizer.learing_rate: unknown key. Choose from: lr,"),
+        ("model: {dropuot: 0}", "model.dropuot: unknown key. Did you mean model.dropout?"),
+        ("training: {step: 5}", "training.step: unknown key. Did you mean training.steps?"),
+        ("steps: 5", "steps: unknown key. Did you mean training.steps?"),
+        ("model: {vocabulary_size: 8}", "model.vocabulary_size: unknown key"),
+        ("training: {steps: true}", "training.steps: should be a number"),
+        ("training: {steps: 1.5}", "training.steps: should be a valid integer"),
+        ("training: {steps: 0}", "training.steps: should be greater than 0"),
+        ("training: 5", "training: should be a section"),
+        ("optimizer: {lr: .nan}", "optimizer.lr: should be a finite number"),
+        ("optimizer: {betas: [true, 0.9]}", "optimizer.betas: should be a number"),
+        ("optimizer: {name: lion}", "optimizer.name: should be 'adamw', 'adam' or 'sgd'"),
+        ("model: {width: wide}", "model.width: should be a valid integer"),
+        ("model: {name: lstm}", "there is no model 'lstm'"),
+        ("model:\n  name: missing.py:Model", "cannot import"),
+        ("model:\n  name: json:loads", "json has no subclass of nn.Module called loads"),
+        ("tokenizer: {source: character}", "tokenizer: source goes with"),
+        ("task: poetry", "there is no task 'poetry'"),
+        ("output: 007", "output: should be a path"),
+        ("seed: [1", "line 3"),
+        ("seed: !!python/name:os.getcwd", "line 3: could not determine a constructor"),
+    ],
+)
+def test_mistakes_are_named(load, text, message):
+    with pytest.raises(InputError) as error:
+        load(MINIMAL + text)
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "message"),
+    [
+        ("", [], "must hold YAML settings"),
+        ("seed: 1", [], "data: is required"),
+        (MINIMAL, ["seed"], "Write key=value"),
+        (MINIMAL, ["seed=[1"], "override 'seed="),
+    ],
+)
+def test_empty_configs_and_bad_overrides(load, text, overrides, message):
+    with pytest.raises(InputError, match=message):
+        load(text, *overrides)
+
+
+def test_multi30k_asks_for_its_folder(tmp_path):
+    with pytest.raises(InputError, match=r"Add data\.folder="):
+        load_config("multi30k")
+    config = load_config("multi30k", [f"data.folder={tmp_path}"])
+    assert config.data.test.target == tmp_path / "test2016.de.gz"
+    assert len(config.training.averaged_steps) == 10
+
+
+def test_cmudict_ships_with_its_licence_and_holds_words_out():
+    data = load_config("cmudict").data
+    train, valid, test = (set(read_parallel(f.source, f.target)[0]) for f in data.splits.values())
+    assert len(train | valid | test) == len(train) + len(valid) + len(test) > 120_000
+    assert "Carnegie Mellon University" in (data.folder / "LICENSE").read_text()

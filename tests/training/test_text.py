@@ -1,0 +1,107 @@
+import gzip
+
+import pytest
+
+from minigrad.data import InputError
+from minigrad.data.text import read_parallel, read_text, split_lines
+from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
+from minigrad.training.translation_config import TokenizerSettings
+from minigrad.training.translator import Vocabulary
+
+NOT_LINE_ENDS = ["\r", "\u2028", "\x85", "\f"]
+TOKENIZERS = ["sentencepiece", "whitespace", "character"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the cat\nsat\n",
+        "the cat\nsat",
+        "the cat\r\nsat\r\n",
+        "\ufeffthe cat\nsat\n",
+        "\ufeffthe cat\n\ufeffsat\n\ufeff",
+        " the cat \t\nsat\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["text", "text.gz"])
+def test_files_as_people_save_them(tmp_path, text, name):
+    content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
+    (tmp_path / name).write_bytes(content)
+    assert split_lines(read_text(tmp_path / name)) == ["the cat", "sat"]
+
+
+@pytest.mark.parametrize("character", NOT_LINE_ENDS)
+def test_only_a_line_feed_ends_a_line(tmp_path, character):
+    (tmp_path / "text").write_bytes(f"a{character}b\n\nc\n".encode())
+    assert split_lines(read_text(tmp_path / "text")) == [f"a{character}b", "", "c"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("text", b"fine\ncaf\xe9\n", r"text, line 2: byte 0xe9 is not UTF-8"),
+        ("text.gz", b"plain", r"cannot read .*text\.gz"),
+        ("text.gz", gzip.compress(b"cut short" * 9)[:-9], r"cannot read .*text\.gz"),
+    ],
+)
+def test_unreadable_files_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_text(tmp_path / name)
+
+
+def test_unequal_line_counts_are_both_given(tmp_path):
+    (tmp_path / "source").write_text("a\nb\nc\n")
+    (tmp_path / "target").write_text("a\nb\n")
+    with pytest.raises(InputError, match=r"source has 3 lines, but .*target has 2"):
+        read_parallel(tmp_path / "source", tmp_path / "target")
+
+
+def saved_and_loaded(folder, lines, **settings):
+    settings = TokenizerSettings(**settings)
+    for name, content in Vocabulary.learn(settings, lines, lines).to_files().items():
+        (folder / name).write_bytes(content)
+    return Vocabulary.load(settings, folder)
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_text_survives_a_saved_vocabulary(tmp_path, name):
+    lines = [f"a{character}b c" for character in NOT_LINE_ENDS]
+    lines += ["<s> a </s> b <pad> <unk>", "Größe 42 ½ \ufb01 猫"]
+    tokenizer = saved_and_loaded(tmp_path, lines * 5, name=name).target
+    for line, ids in zip(lines, tokenizer.encode(lines), strict=True):
+        assert tokenizer.decode(ids) == line
+        assert not {PAD, UNKNOWN, BOS, EOS} & set(ids)
+        assert max(ids) < tokenizer.size
+
+
+def test_a_vocabulary_file_is_readable_text(tmp_path):
+    saved_and_loaded(tmp_path, ["Größe 猫"], name="whitespace")
+    assert "Größe" in (tmp_path / "tokenizer.json").read_text(encoding="utf-8")
+
+
+def test_subwords_spell_new_characters_and_never_write_a_line_feed(tmp_path):
+    tokenizer = saved_and_loaded(tmp_path, ["the cat sat"]).target
+    assert tokenizer.decode(tokenizer.encode(["the  🐈\t7"])[0]) == "the  🐈\t7"
+    feeds = {index for index in range(tokenizer.size) if "\n" in tokenizer.decode([index])}
+    assert feeds and feeds <= set(tokenizer.unwritable)
+
+
+def test_too_few_subwords_is_an_input_error(tmp_path):
+    with pytest.raises(InputError, match=r"tokenizer\.vocabulary_size"):
+        saved_and_loaded(tmp_path, ["the cat sat"], vocabulary_size=100)
+
+
+def test_a_limited_vocabulary_keeps_the_commonest(tmp_path):
+    tokenizer = saved_and_loaded(
+        tmp_path, ["a b b c c"], name="whitespace", vocabulary_size=6
+    ).target
+    assert tokenizer.size == 6
+    assert tokenizer.decode(tokenizer.encode(["a b c"])[0]) == "<unk> b c"
+
+
+def test_the_source_may_be_split_and_cased_in_its_own_way():
+    settings = TokenizerSettings(name="whitespace", source="character", lowercase_source=True)
+    vocabulary = Vocabulary.learn(settings, ["Cat"], ["K AE T"])
+    assert vocabulary.source.decode(vocabulary.encode_sources(["ACT"])[0]) == "act"
+    assert len(vocabulary.target.encode(["K AE T"])[0]) == 3

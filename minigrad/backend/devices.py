@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,6 +26,9 @@ DeviceLike: TypeAlias = Device | str | None
 
 CPU = Device("cpu")
 _gpu: Device | None = None
+
+# Called once the host has waited for the GPU, to raise for what kernels found wrong meanwhile.
+after_waiting: list[Callable[[], None]] = []
 
 
 def as_device(name: DeviceLike) -> Device:
@@ -83,8 +87,18 @@ def namespace(place: Array | Device) -> Any:
     return np if on_cpu else sys.modules["cupy"]
 
 
+def address(array: Array) -> int:
+    """Where the array's first element is in its device's memory."""
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+
+
 def transfer(array: Array, device: Device) -> Array:
     """The array on `device`: itself if it is there already. An upload does not wait for the GPU."""
     if device_of(array) == device:
         return array
-    return array.get() if device == CPU else namespace(device).asarray(array)
+    if device != CPU:
+        return namespace(device).asarray(array)
+    copy = array.get()
+    for check in after_waiting:
+        check()
+    return copy

@@ -1,0 +1,79 @@
+"""Checks that many operations make on their arguments. Each error names the operation."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from minigrad.autograd.variable import Variable, describe
+from minigrad.backend.dtypes import INTEGERS
+
+Dims: TypeAlias = int | Sequence[int] | None
+Shape: TypeAlias = tuple[int, ...]
+
+
+def axis_of(name: str, dim: int, ndim: int) -> int:
+    """`dim` counted from the front. A 0-d Variable answers to 0 and -1."""
+    rank = ndim or 1
+    if not -rank <= operator.index(dim) < rank:
+        raise IndexError(f"{name}: dim {dim} is out of range for {ndim} dimension(s)")
+    return int(dim) % rank
+
+
+def axes_of(name: str, dim: Dims, ndim: int) -> Shape:
+    """The axes that `dim` lists, in rising order; all of them for None or an empty list."""
+    dims = dim if isinstance(dim, Sequence) else () if dim is None else (dim,)
+    axes = sorted(axis_of(name, d, ndim) for d in dims)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name}: dim {dim} names an axis twice")
+    return tuple(axes) if axes and ndim else tuple(range(ndim))
+
+
+def shape_of(sizes: Sequence[Any]) -> Shape:
+    """The sizes of `f(2, 3)` and of `f((2, 3))` alike."""
+    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes))
+
+
+def check_variables(name: str, *operands: object) -> None:
+    """Every operand that is not None is a Variable, and all share a device."""
+    given = [x for x in operands if x is not None]
+    variables = [x for x in given if isinstance(x, Variable)]
+    if len(variables) < len(given):
+        stranger = next(x for x in given if not isinstance(x, Variable))
+        raise TypeError(f"{name}: expected a Variable, but got {type(stranger).__name__}")
+    for x in variables[1:]:
+        if x.is_cuda != variables[0].is_cuda:
+            raise ValueError(
+                f"{name}: got a {describe(variables[0])} and a {describe(x)}. Move one with to()."
+            )
+
+
+def check_floats(name: str, *operands: Variable | None) -> None:
+    check_variables(name, *operands)
+    for x in operands:
+        if x is not None and not x.is_floating_point():
+            raise TypeError(f"{name}: expected floats, but got a {describe(x)}")
+
+
+def check_integers(name: str, role: str, x: Variable) -> None:
+    check_variables(name, x)
+    if x.dtype not in INTEGERS:
+        raise TypeError(f"{name}: {role} must be integers, but got a {describe(x)}")
+
+
+def check_shape(name: str, role: str, x: Variable | None, shape: Shape) -> None:
+    if x is not None and x.shape != shape:
+        raise ValueError(f"{name}: {role} has shape {x.shape}, but must have shape {shape}")
+
+
+def check_probability(name: str, role: str, p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{name}: {role} must be between 0 and 1, not {p}")
+
+
+def refuse(name: str, **given: object) -> None:
+    """Raise for each of PyTorch's options that is in use here but not implemented."""
+    for option, in_use in given.items():
+        if in_use:
+            raise NotImplementedError(f"{name}: the argument {option} is not supported")

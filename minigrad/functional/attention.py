@@ -1,0 +1,80 @@
+"""Attention over padded batches, with dense masks."""
+
+import math
+
+from minigrad.autograd.modes import using
+from minigrad.autograd.variable import Variable
+from minigrad.backend.dtypes import bool_, widened
+from minigrad.functional.arguments import check_floats, check_probability, check_variables, refuse
+from minigrad.functional.arithmetic import where
+from minigrad.functional.casting import cast, lower, widen
+from minigrad.functional.creation import arange
+from minigrad.functional.dropping import dropout
+from minigrad.functional.products import Product
+from minigrad.functional.pointwise import check_broadcast
+
+
+def scaled_dot_product_attention(
+    query: Variable,
+    key: Variable,
+    value: Variable,
+    attn_mask: Variable | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Variable:
+    """dropout(softmax(scale Q K^T + mask)) V: (..., T, W), (..., S, W), (..., S, U) -> (..., T, U).
+
+    A boolean mask is true for "attend", and a float one is added. A query with no key gives zeros.
+    """
+    name = "scaled_dot_product_attention"
+    refuse(name, enable_gqa=enable_gqa)
+    q, k, v = checked_operands(name, query, key, value, dropout_p)
+    check_variables(name, q, attn_mask)
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.size(-2) != v.size(-2):
+        raise ValueError(f"{name}: shapes {q.shape}, {k.shape} and {v.shape} do not fit together")
+    with using(autocast=None):
+        scores = _scores(q, k) * (scale_for(q) if scale is None else scale)
+        if is_causal:
+            rows, columns = (arange(n, device=q.device) for n in scores.shape[-2:])
+            scores = where(columns <= rows.unsqueeze(1), scores, -math.inf)
+        if attn_mask is None or scores.numel() == 0:
+            weights = scores.softmax(-1)
+        else:
+            weights = _masked_softmax(name, scores, attn_mask)
+        return dropout(cast(weights, v.dtype), dropout_p) @ v
+
+
+def _scores(q: Variable, k: Variable) -> Variable:
+    """Q K^T, which is not rounded to 16 bits on its way to the softmax."""
+    if q.shape[:-2] == k.shape[:-2]:
+        return Product.apply(q, k.mT, widened(q.dtype))
+    return widen(q) @ widen(k).mT
+
+
+def _masked_softmax(name: str, scores: Variable, mask: Variable) -> Variable:
+    check_broadcast(name, scores, mask)
+    if mask.dtype == bool_:
+        scores = where(mask, scores, -math.inf)
+    else:
+        check_floats(name, mask)
+        scores = scores + mask
+    blind = scores.detach().amax(-1, keepdim=True) == -math.inf
+    return where(blind, 0, where(blind, 0, scores).softmax(-1))
+
+
+def checked_operands(
+    name: str, q: Variable, k: Variable, v: Variable, dropout_p: float
+) -> tuple[Variable, Variable, Variable]:
+    check_floats(name, q, k, v)
+    check_probability(name, "dropout_p", dropout_p)
+    q, k, v = lower(q), lower(k), lower(v)
+    if not q.dtype == k.dtype == v.dtype:
+        raise TypeError(f"{name}: query, key and value are {q.dtype}, {k.dtype} and {v.dtype}")
+    return q, k, v
+
+
+def scale_for(q: Variable) -> float:
+    return max(q.shape[-1], 1) ** -0.5

@@ -1,0 +1,83 @@
+"""Edits in place. Each computes its result apart, copies it in, and takes over its graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+from minigrad.autograd.modes import mode
+from minigrad.autograd.variable import Variable
+from minigrad.backend import dtypes
+from minigrad.backend.devices import address, namespace
+from minigrad.functional.arithmetic import masked_fill
+from minigrad.functional.casting import cast, clone
+from minigrad.functional.indexing import Slice, fitted, parse, with_places, with_values
+
+
+def edit(x: Variable, operation: Callable[..., Variable], *args: Any, **options: Any) -> Variable:
+    """Replace the values of x by `operation(x, ...)`."""
+    if any(n > 1 and not step for n, step in zip(x.shape, x.data.strides, strict=True)) and x.numel():
+        raise RuntimeError("an expanded Variable cannot be edited in place. Edit a clone().")
+    recorded = _is_recorded(x, *args, *options.values())
+    base = x._view_of[0] if x._view_of else x
+    if recorded and base.is_leaf and base.requires_grad:
+        raise RuntimeError(
+            "a leaf that requires a gradient cannot be edited in place, nor can a view of it. "
+            "Make the edit under mg.no_grad(), or on a clone()."
+        )
+    old = clone(x) if recorded else x
+    result = operation(old, *[old if arg is x else arg for arg in args], **options)
+    if result.shape != x.shape:
+        raise ValueError(f"a result of shape {result.shape} does not fit in place of {x.shape}")
+    if dtypes.kind(result.dtype) > dtypes.kind(x.dtype):
+        raise TypeError(f"a {result.dtype} result does not fit in place of {x.dtype} values")
+    result = cast(result, x.dtype)
+    if recorded and base is not x:
+        _adopt(base, _base_with(base, x, result))
+        x._view_of = base, base._node
+    x._edit()[...] = result.data
+    if recorded:
+        _adopt(x, result)
+    return x
+
+
+def setitem(x: Variable, index: Any, value: Any) -> None:
+    is_mask = isinstance(index, Variable) and index.dtype == dtypes.bool_
+    if isinstance(value, int | float):
+        value = x.new_full((), value)
+    elif not isinstance(value, Variable):
+        value = Variable(value, dtype=x.dtype)
+    value = value.to(x)
+    if is_mask and index.shape == x.shape and value.ndim == 0:
+        edit(x, masked_fill, index.to(x.device), value)
+    elif (parsed := parse(x, index)).picks or _is_recorded(x, value):
+        edit(x, with_values, parsed, value)
+    else:
+        copy_(Slice.apply(x, parsed.basic), value)
+
+
+def copy_(x: Variable, source: Variable) -> Variable:
+    return edit(x, lambda _, source: clone(fitted(source.to(x), x.shape)), source)
+
+
+def fill_(x: Variable, value: float | Variable) -> Variable:
+    return copy_(x, value if isinstance(value, Variable) else x.new_full((), value))
+
+
+def _is_recorded(*values: Any) -> bool:
+    return mode.grad_enabled and any(isinstance(v, Variable) and v.requires_grad for v in values)
+
+
+def _adopt(x: Variable, result: Variable) -> None:
+    x._node, x._output, x._requires_grad = result._node, result._output, result._requires_grad
+
+
+def _base_with(base: Variable, view: Variable, result: Variable) -> Variable:
+    """The base as it will be once its view holds `result`."""
+    if not base.is_contiguous():
+        raise RuntimeError("autograd cannot follow an edit to this view. Edit a clone().")
+    if view.is_contiguous() and view.numel() == base.numel():
+        return clone(result).reshape(base.shape)
+    xp, size = namespace(view.data), view.dtype.itemsize
+    places = xp.full((), (address(view.data) - address(base.data)) // size)
+    for length, stride in zip(view.shape, view.data.strides, strict=True):
+        places = places[..., None] + xp.arange(length) * (stride // size)
+    return with_places(base, places, result)

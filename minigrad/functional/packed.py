@@ -1,0 +1,175 @@
+"""Attention over packed sequences. The formula pads groups of them; the kernels pad nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.function import Context, Function
+from minigrad.autograd.modes import using
+from minigrad.autograd.replaceable import replaceable
+from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend.devices import Array, namespace
+from minigrad.functional.arguments import check_variables
+from minigrad.functional.arithmetic import where
+from minigrad.functional.attention import checked_operands, scale_for
+from minigrad.functional.casting import cast, widen
+from minigrad.functional.dropping import draw_bits, survivor_scale, unpack
+from minigrad.functional.joining import cat
+from minigrad.functional.rows import take_rows
+from minigrad.functional.sequences import Mask, Sequences, dense_mask
+from minigrad.functional.probabilities import softmax_backward
+
+# Finite, so that a query with no key has finite weights. Its values are padding, and so zero.
+HIDDEN = -1e30
+
+
+class Settings(NamedTuple):
+    mask: Mask
+    scale: float
+    bits: Variable | None  # dropout's, for (query row, head, key position)
+    survivor_scale: float
+
+
+class Group(NamedTuple):
+    """Some of the sequences, padded to one length. Padding names the row after the last."""
+
+    query_rows: Variable  # (B, T)
+    key_rows: Variable  # (B, S)
+    allowed: Variable  # (B, 1, T, S)
+
+
+class PackedAttention(Function):
+    @staticmethod
+    def forward(ctx: Context, q: Variable, k: Variable, v: Variable, how: Settings) -> Variable:
+        with using(autocast=None):
+            y, statistics = attention_forward(q, k, v, how)
+        ctx.save_for_backward(q, k, v, how, y, statistics)
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
+        return *attention_backward(dy, *ctx.saved_tensors), None
+
+
+@replaceable
+def attention_forward(
+    q: Variable, k: Variable, v: Variable, how: Settings
+) -> tuple[Variable, Variable | None]:
+    """The output, and statistics that only the kernels make and use."""
+    groups = _groups(how.mask)
+    queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
+    padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
+    ys = [
+        (_weights(Q, K, group, how) * factor) @ V
+        for group, Q, K, V, factor in zip(groups, *padded, strict=True)
+    ]
+    return _pack(ys, queries, q), None
+
+
+@replaceable
+def attention_backward(
+    dy: Variable,
+    q: Variable,
+    k: Variable,
+    v: Variable,
+    how: Settings,
+    y: Variable,
+    statistics: Variable | None,
+) -> tuple[Variable, Variable, Variable]:
+    groups = _groups(how.mask)
+    queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
+    padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
+    dqs, dks, dvs = [], [], []
+    for group, dY, Q, K, V, factor in zip(groups, _pad(dy, queries), *padded, strict=True):
+        weights = _weights(Q, K, group, how)
+        dscores = softmax_backward(weights, (dY @ V.mT) * factor, False) * how.scale
+        dqs.append(dscores @ K)
+        dks.append(dscores.mT @ Q)
+        dvs.append((weights * factor).mT @ dY)
+    return _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v)
+
+
+def _weights(Q: Variable, K: Variable, group: Group, how: Settings) -> Variable:
+    return where(group.allowed, (Q @ K.mT) * how.scale, HIDDEN).softmax(-1)
+
+
+def _groups(mask: Mask) -> list[Group]:
+    sides = mask.queries, mask.keys
+    lengths = [side.lengths.data for side in sides]
+    if mask.keys.offsets.is_cuda:  # the host does not know the lengths, only their bounds
+        return [_group(mask, slice(None), *[side.max_length for side in sides])]
+    # Within a group, lengths differ by less than half; short sequences all go together.
+    sizes = np.ceil(np.log(np.maximum(np.maximum(*lengths), 12) / 12) / np.log(1.5))
+    sizes[lengths[0] == 0] = -1
+    members = [np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes >= 0]).tolist() or [0]]
+    return [_group(mask, m, *[int(n[m].max(initial=0)) for n in lengths]) for m in members]
+
+
+def _group(mask: Mask, members: Array | slice, queries: int, keys: int) -> Group:
+    def rows(side: Sequences, length: int) -> tuple[Variable, Variable]:
+        xp, offsets = namespace(side.offsets.data), side.offsets.data
+        begin, end = offsets[:-1][members], offsets[1:][members]
+        rows = begin[:, None] + xp.arange(length)
+        return wrap(xp.where(rows < end[:, None], rows, side.capacity)), wrap(end - begin)
+
+    query_rows, query_lengths = rows(mask.queries, queries)
+    key_rows, key_lengths = rows(mask.keys, keys)
+    allowed = dense_mask(query_lengths, key_lengths, queries, keys, mask.causal)
+    return Group(query_rows, key_rows, allowed.unsqueeze(1))
+
+
+def _pad(x: Variable, groups_rows: list[Variable]) -> list[Variable]:
+    """(N, H, W) -> (B, H, length, W) for each group, with zeros for padding."""
+    x = cat([widen(x), x.new_zeros(1, *x.shape[1:])])
+    return [take_rows(x, rows).transpose(1, 2) for rows in groups_rows]
+
+
+def _pack(padded: list[Variable], groups_rows: list[Variable], like: Variable) -> Variable:
+    """The inverse of `_pad`, with zeros in the spare rows."""
+    pieces = [x.transpose(1, 2).flatten(0, 1) for x in padded]
+    values = cat([*pieces, pieces[0].new_zeros(1, *pieces[0].shape[1:])])
+    rows = cat([rows.flatten() for rows in groups_rows]).data
+    xp = namespace(rows)
+    origin = xp.full(len(like) + 1, len(rows))
+    origin[rows] = xp.arange(len(rows))
+    return cast(take_rows(values, wrap(origin[:-1])), like.dtype)
+
+
+def _dropout_factors(q: Variable, how: Settings, groups: list[Group]) -> list[Variable | float]:
+    if how.bits is None:
+        return [1.0] * len(groups)
+    kept = _pad(unpack(how.bits, _dropout_shape(q, how.mask)), [g.query_rows for g in groups])
+    scale = widen(q.new_zeros(())) + how.survivor_scale
+    return [x[..., : g.key_rows.shape[1]] * scale for x, g in zip(kept, groups, strict=True)]
+
+
+def _dropout_shape(q: Variable, mask: Mask) -> tuple[int, int, int]:
+    return q.shape[0], q.shape[1], -(-mask.keys.max_length // 32) * 32
+
+
+def packed_attention(
+    query: Variable,
+    key: Variable,
+    value: Variable,
+    mask: Mask,
+    dropout_p: float = 0.0,
+    *,
+    scale: float | None = None,
+) -> Variable:
+    """Attention within each packed sequence: (N, H, W), (M, H, W), (M, H, W) -> (N, H, W).
+
+    Spare rows are never read. Their outputs and gradients are zero, as is the output of a query
+    that has no key.
+    """
+    name = "packed_attention"
+    q, k, v = checked_operands(name, query, key, value, dropout_p)
+    check_variables(name, q, mask.queries.offsets, mask.keys.offsets)
+    rows = mask.queries.capacity, mask.keys.capacity
+    if q.ndim != 3 or len(q) != rows[0] or not k.shape == v.shape == (rows[1], *q.shape[1:]):
+        raise ValueError(
+            f"{name}: this mask needs a query ({rows[0]}, H, W) and a key and value "
+            f"({rows[1]}, H, W), but got {q.shape}, {k.shape} and {v.shape}"
+        )
+    bits = draw_bits(int(np.prod(_dropout_shape(q, mask))), dropout_p, q.device)
+    how = Settings(mask, scale_for(q) if scale is None else scale, bits, survivor_scale(dropout_p))
+    return PackedAttention.apply(q, k, v, how)

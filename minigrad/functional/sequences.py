@@ -1,0 +1,162 @@
+"""Batches of sequences, whose lengths are data, and the attention masks that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad.autograd.tree import map_leaves
+from minigrad.autograd.variable import Variable
+from minigrad.backend.devices import DeviceLike
+from minigrad.functional.creation import arange
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Where each sequence lies in a buffer of rows that holds them end to end.
+
+    Every shape is a bound that the caller chose, not a property of the batch, so one compiled step
+    serves all batches. Spare sequences are empty, and spare rows come last.
+    """
+
+    offsets: Variable  # (max_sequences + 1,): sequence b has rows offsets[b] to offsets[b + 1]
+    index: Variable  # (capacity,): each row's sequence; max_sequences for a spare row
+    positions: Variable  # (capacity,): each row's place in its sequence; 0 for a spare row
+    max_length: int
+
+    @staticmethod
+    def from_lengths(
+        lengths: Any,
+        *,
+        capacity: int | None = None,
+        max_sequences: int | None = None,
+        max_length: int | None = None,
+    ) -> Sequences:
+        """Sequences on the CPU. A bound that is left out is as tight as can be."""
+        lengths = np.asarray(lengths)
+        if lengths.ndim != 1 or (lengths.size and (lengths.dtype.kind not in "iu" or lengths.min() < 0)):
+            raise ValueError("Sequences: lengths must be a list of whole numbers, none negative")
+        count, total = len(lengths), int(lengths.sum())
+        capacity = _bound("capacity", capacity, total)
+        max_sequences = _bound("max_sequences", max_sequences, count)
+        max_length = _bound("max_length", max_length, int(lengths.max(initial=0)))
+        offsets = np.full(max_sequences + 1, total, np.int32)
+        offsets[:count] = np.cumsum(lengths) - lengths
+        index = np.full(capacity, max_sequences, np.int32)
+        index[:total] = np.repeat(np.arange(count), lengths.astype(np.int64))
+        positions = np.zeros(capacity, np.int32)
+        positions[:total] = np.arange(total) - offsets[index[:total]]
+        return Sequences(Variable(offsets), Variable(index), Variable(positions), max_length)
+
+    @property
+    def capacity(self) -> int:
+        return len(self.index)
+
+    @property
+    def max_sequences(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def count(self) -> Variable:
+        """The number of rows in use, as a 0-d Variable."""
+        return self.offsets[-1]
+
+    @property
+    def lengths(self) -> Variable:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def to(self, device: DeviceLike) -> Sequences:
+        return _moved(self, device)
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """A batch of token ids: packed as (capacity,), or padded as (max_sequences, max_length)."""
+
+    ids: Variable
+    sequences: Sequences
+
+    @staticmethod
+    def packed(arrays: Sequence[Any], *, fill: int = 0, **bounds: int | None) -> Tokens:
+        """The arrays of ids end to end. The bounds are those of `Sequences.from_lengths`."""
+        sequences = Sequences.from_lengths(list(map(len, arrays)), **bounds)
+        ids = np.full(sequences.capacity, fill, np.int64)
+        if total := sequences.offsets.data[-1]:
+            ids[:total] = np.concatenate(arrays)
+        return Tokens(Variable(ids), sequences)
+
+    @staticmethod
+    def padded(
+        arrays: Sequence[Any],
+        *,
+        max_sequences: int | None = None,
+        max_length: int | None = None,
+        fill: int = 0,
+    ) -> Tokens:
+        """The arrays of ids, each in a row of its own."""
+        lengths = list(map(len, arrays))
+        rows = _bound("max_sequences", max_sequences, len(lengths))
+        columns = _bound("max_length", max_length, max(lengths, default=0))
+        sequences = Sequences.from_lengths(
+            lengths, capacity=rows * columns, max_sequences=rows, max_length=columns
+        )
+        ids = np.full((rows, columns), fill, np.int64)
+        if total := sum(lengths):
+            places = sequences.index.data[:total], sequences.positions.data[:total]
+            ids[places] = np.concatenate(arrays)
+        return Tokens(Variable(ids), sequences)
+
+    @property
+    def positions(self) -> Variable:
+        """Each token's place in its sequence, in a shape that broadcasts with `ids`."""
+        if self.ids.ndim == 1:
+            return self.sequences.positions
+        return arange(self.ids.shape[1], device=self.ids.device)
+
+    def to(self, device: DeviceLike) -> Tokens:
+        return _moved(self, device)
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The queries of sequence b attend to the keys of sequence b; if causal, to no later one."""
+
+    queries: Sequences
+    keys: Sequences
+    causal: bool = False
+
+    def __post_init__(self) -> None:
+        if self.queries.max_sequences != self.keys.max_sequences:
+            raise ValueError(
+                f"Mask: there are {self.queries.max_sequences} sequences of queries, "
+                f"but {self.keys.max_sequences} of keys"
+            )
+
+    def dense(self) -> Variable:
+        """(B, T, S) booleans for padded batches: true where a real query may attend to a key."""
+        queries, keys = self.queries, self.keys
+        return dense_mask(
+            queries.lengths, keys.lengths, queries.max_length, keys.max_length, self.causal
+        )
+
+
+def dense_mask(
+    query_lengths: Variable, key_lengths: Variable, queries: int, keys: int, causal: bool
+) -> Variable:
+    query = arange(queries, device=key_lengths.device).unsqueeze(1)
+    key = arange(keys, device=key_lengths.device)
+    allowed = (query < query_lengths[:, None, None]) & (key < key_lengths[:, None, None])
+    return allowed & (key <= query) if causal else allowed
+
+
+def _bound(name: str, given: int | None, needed: int) -> int:
+    if given is not None and given < needed:
+        raise ValueError(f"Sequences: {name} is {given}, but these sequences need {needed}")
+    return needed if given is None else int(given)
+
+
+def _moved(record: Any, device: DeviceLike) -> Any:
+    return map_leaves(lambda x: x.to(device=device) if isinstance(x, Variable) else x, record)

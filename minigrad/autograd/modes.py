@@ -62,6 +62,11 @@ def autocast(dtype: DType = bfloat16, enabled: bool = True) -> using:
     return using(autocast=dtype if enabled else None)
 
 
+def get_autocast_dtype() -> DType | None:
+    """The dtype of the `autocast` block that this is in, or None outside one."""
+    return mode.autocast
+
+
 def refuse_in_compile(action: str, advice: str) -> None:
     """Raise inside `mg.compile` for host work that a replay would skip."""
     if mode.trace is not None:

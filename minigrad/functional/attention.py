@@ -10,8 +10,8 @@ from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, lower, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.dropping import dropout
-from minigrad.functional.products import Product
 from minigrad.functional.pointwise import check_broadcast
+from minigrad.functional.products import Product
 
 
 def scaled_dot_product_attention(

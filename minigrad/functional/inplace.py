@@ -14,7 +14,10 @@ from minigrad.functional.indexing import Slice, fitted, parse, with_places, with
 
 def edit(x: Variable, operation: Callable[..., Variable], *args: Any, **options: Any) -> Variable:
     """Replace the values of x by `operation(x, ...)`."""
-    if any(n > 1 and not step for n, step in zip(x.shape, x.data.strides, strict=True)) and x.numel():
+    if (
+        any(n > 1 and not step for n, step in zip(x.shape, x.data.strides, strict=True))
+        and x.numel()
+    ):
         raise RuntimeError("an expanded Variable cannot be edited in place. Edit a clone().")
     recorded = _is_recorded(x, *args, *options.values())
     base = x._view_of[0] if x._view_of else x

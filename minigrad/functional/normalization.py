@@ -76,7 +76,9 @@ class AddLayerNorm(Function):
         eps: float,
         dtype: DType,
     ) -> tuple[Variable, Variable]:
-        total, y = add_layer_norm_forward(x, x_bias, residual, weight, bias, bits, scale, eps, dtype)
+        total, y = add_layer_norm_forward(
+            x, x_bias, residual, weight, bias, bits, scale, eps, dtype
+        )
         ctx.save_for_backward(total, weight, bits, scale, eps, x.dtype)
         ctx.set_materialize_grads(False)
         ctx.dtype = dtype

@@ -15,9 +15,9 @@ from minigrad.functional.attention import checked_operands, scale_for
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.dropping import draw_bits, survivor_scale, unpack
 from minigrad.functional.joining import cat
+from minigrad.functional.probabilities import softmax_backward
 from minigrad.functional.rows import take_rows
 from minigrad.functional.sequences import Mask, Sequences, dense_mask
-from minigrad.functional.probabilities import softmax_backward
 
 # Finite, so that a query with no key has finite weights. Its values are padding, and so zero.
 HIDDEN = -1e30
@@ -101,7 +101,9 @@ def _groups(mask: Mask) -> list[Group]:
     # Within a group, lengths differ by less than half; short sequences all go together.
     sizes = np.ceil(np.log(np.maximum(np.maximum(*lengths), 12) / 12) / np.log(1.5))
     sizes[lengths[0] == 0] = -1
-    members = [np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes >= 0]).tolist() or [0]]
+    members = [
+        np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes >= 0]).tolist() or [0]
+    ]
     return [_group(mask, m, *[int(n[m].max(initial=0)) for n in lengths]) for m in members]
 
 

@@ -37,7 +37,9 @@ class Sequences:
     ) -> Sequences:
         """Sequences on the CPU. A bound that is left out is as tight as can be."""
         lengths = np.asarray(lengths)
-        if lengths.ndim != 1 or (lengths.size and (lengths.dtype.kind not in "iu" or lengths.min() < 0)):
+        if lengths.ndim != 1 or (
+            lengths.size and (lengths.dtype.kind not in "iu" or lengths.min() < 0)
+        ):
             raise ValueError("Sequences: lengths must be a list of whole numbers, none negative")
         count, total = len(lengths), int(lengths.sum())
         capacity = _bound("capacity", capacity, total)

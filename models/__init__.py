@@ -1,0 +1,1 @@
+"""Models, written with minigrad's public API only."""

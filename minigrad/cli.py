@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from tqdm.contrib.logging import logging_redirect_tqdm
+from tqdm import tqdm
 
 from minigrad.data.errors import InputError
 from minigrad.data.text import decode, split_lines
@@ -15,17 +15,25 @@ from minigrad.training.runs import load_run, train
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for bad input."""
     options = _parser().parse_args(arguments)
-    log = logging.getLogger("minigrad")
+    log, handler = logging.getLogger("minigrad"), _AboveTheBar()
     log.setLevel(logging.INFO)
+    log.addHandler(handler)
     try:
-        with logging_redirect_tqdm([log]):
-            options.command(options)
+        options.command(options)
     except (InputError, OSError) as error:
         print(f"minigrad: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        log.removeHandler(handler)
     return 0
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
 
 def _train(options: argparse.Namespace) -> None:

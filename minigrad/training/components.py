@@ -72,12 +72,12 @@ def build_optimizer(config: Config, model: nn.Module) -> optim.Optimizer:
         raise InputError(f"optimizer: {error}") from None
 
 
-def build_schedule(config: Config, optimizer: optim.Optimizer) -> lr_scheduler.LRScheduler:
+def build_schedule(config: Config, optimizer: optim.Optimizer) -> lr_scheduler.LambdaLR:
     warmup_steps = config.schedule.warmup_steps
     if config.schedule.name == "cosine":
         return lr_scheduler.CosineLR(optimizer, warmup_steps, config.training.steps)
     if config.schedule.name == "inverse_sqrt":
-        return lr_scheduler.InverseSqrtLR(optimizer, max(warmup_steps, 1))
+        return lr_scheduler.InverseSqrtLR(optimizer, warmup_steps)
     return lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / max(warmup_steps, 1), 1))
 
 

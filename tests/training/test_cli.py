@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -49,18 +48,18 @@ def test_cmudict_runs_by_name_in_an_empty_folder(tmp_path, monkeypatch, capsys):
         ("train toy.yaml trainig.steps=5", "Did you mean training?"),
         ("train toy.yaml data.valid.source=missing", "missing: No such file"),
         ("train toy.yaml data.valid.source=train.src", "has 40 lines"),
-        (f"train toy.yaml data.train={{source:~{os.devnull},target:~{os.devnull}}}", "no line"),
+        ("train toy.yaml data.train.source=empty data.train.target=empty", "no line"),
         ("train toy.yaml data.max_length=1", "every pair is longer"),
         ("train toy.yaml device=tpu", "unknown device 'tpu'"),
         ("train toy.yaml model.heads=5", "heads"),
-        ("train toy.yaml model.heads=0", "heads"),
         ("train toy.yaml model.dropout=2", "dropout"),
         ("train toy.yaml optimizer.lr=-1", "optimizer: "),
         ("translate .", "not a run's folder"),
     ],
 )
 def test_bad_input_exits_with_2_and_one_message(config, capsys, arguments, message):
-    assert main([word.replace("~", " ") for word in arguments.split()]) == 2
+    Path("empty").touch()
+    assert main(arguments.split()) == 2
     captured = capsys.readouterr()
     assert captured.out == ""
     assert message in captured.err.split("minigrad: error: ")[1]

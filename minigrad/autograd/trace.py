@@ -1,4 +1,4 @@
-"""What a function did besides launching kernels: all that `mg.compile` needs to replay it safely."""
+"""What a function did besides launching kernels: what `mg.compile` needs to replay it safely."""
 
 import itertools
 import operator

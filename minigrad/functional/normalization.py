@@ -153,7 +153,7 @@ def add_layer_norm(
     input_bias: Optional = None,
     dropout_p: float = 0.0,
 ) -> tuple[Variable, Variable]:
-    """Both `total = residual + dropout(input + input_bias)` and `layer_norm(total)`, in one pass."""
+    """Both `total = residual + dropout(input + input_bias)` and `layer_norm(total)`, at once."""
     name = "add_layer_norm"
     shape = _checked_shape(
         name, input, normalized_shape, weight=weight, bias=bias, input_bias=input_bias

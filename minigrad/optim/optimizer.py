@@ -123,7 +123,7 @@ class Optimizer:
         return *self._parameters(), *switches, *state
 
     def _state_of(self, x: Variable, name: str, fresh: Callable[[], Variable]) -> Variable:
-        """A piece of x's state, for editing. It starts as `fresh()`, and follows x if that moves."""
+        """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""
         state = self.state[x]
         if name not in state:
             state[name] = fresh()
@@ -144,7 +144,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take copies of a `state_dict`'s state and settings. After an error nothing has changed."""
+        """Take copies of a `state_dict`'s state and settings. An error changes nothing."""
         saved, params = state_dict["param_groups"], self._parameters()
         sizes = [
             [len(group["params"]) for group in groups] for groups in (self.param_groups, saved)

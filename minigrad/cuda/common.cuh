@@ -1,0 +1,94 @@
+// What every kernel may use. No CUDA header is included, which keeps NVRTC quick.
+// The launcher puts types and constants in front of each file; its header comment lists them.
+
+using i64 = long long;  // Python's ints arrive as i64, and its floats as double
+
+#define EACH(i, n) _Pragma("unroll") for (int i = 0; i < n; ++i)
+#define KERNEL extern "C" __global__ void
+#define DEVICE __device__ __forceinline__
+#define INFINITY __int_as_float(0x7f800000)
+
+#define WARP 0xffffffffu  // every lane
+
+struct bf16 {
+  unsigned short bits;
+  bf16() = default;
+  DEVICE bf16(float x) {
+#if __CUDA_ARCH__ >= 800
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(x));
+    bits = pair;
+#else
+    unsigned u = __float_as_uint(x);
+    bits = x != x ? 0x7fff : (u + 0x7fff + (u >> 16 & 1)) >> 16;  // to nearest, ties to even
+#endif
+  }
+  DEVICE operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};
+
+struct f16 {
+  unsigned short bits;
+  f16() = default;
+  DEVICE f16(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  DEVICE operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};
+
+// N neighbours, moved by the widest instructions. They must be aligned to their size, or 16 bytes.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T at[N];
+};
+
+template <class Real, int N, class T>
+DEVICE void load(Real (&values)[N], const T* from) {
+  Pack<T, N> pack = *reinterpret_cast<const Pack<T, N>*>(from);
+  EACH(i, N) values[i] = Real(pack.at[i]);
+}
+
+template <class Real, int N, class T>
+DEVICE void store(T* to, const Real (&values)[N]) {
+  Pack<T, N> pack;
+  EACH(i, N) pack.at[i] = T(values[i]);
+  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+DEVICE i64 thread_in_grid() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+DEVICE float quick_exp(float x) { return __expf(x); }
+DEVICE double quick_exp(double x) { return exp(x); }
+
+// Dropout's bits from `element` on, as far as the end of its byte.
+DEVICE unsigned bits_from(const unsigned char* bits, i64 element) {
+  return bits[element >> 3] >> (element & 7);
+}
+
+struct Plus {
+  template <class T>
+  DEVICE T operator()(T a, T b) const { return a + b; }
+};
+
+struct Larger {
+  template <class T>
+  DEVICE T operator()(T a, T b) const { return max(a, b); }
+};
+
+// Combine x over a team of TEAM = blockDim.x threads, in a fixed order; each gets the result.
+// If a team is more than one warp, the whole block must make the call.
+template <int TEAM, class T, class Combine = Plus>
+DEVICE T across(T x, Combine combine = {}) {
+  EACH(i, 5) x = combine(x, __shfl_xor_sync(WARP, x, 16 >> i));
+  if constexpr (TEAM > 32) {
+    __shared__ T partials[32];
+    T* team = partials + threadIdx.y * (TEAM / 32);
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) team[threadIdx.x / 32] = x;
+    __syncthreads();
+    x = team[0];
+    EACH(i, TEAM / 32 - 1) x = combine(x, team[i + 1]);
+  }
+  return x;
+}

@@ -1,0 +1,137 @@
+"""A plan for one shape of matrix product in cuBLASLt, which thinks in columns.
+
+A plan takes the first algorithm that the library suggests, so its bits repeat from run to run.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+from nvmath import CudaDataType
+from nvmath.bindings import cublas
+from nvmath.bindings import cublasLt as lt
+
+from minigrad.backend import dtypes
+from minigrad.backend.devices import Array
+from minigrad.backend.dtypes import DType
+
+WORKSPACE_BYTES = 32 * 2**20
+
+DATA_TYPES = {
+    dtypes.float64: CudaDataType.CUDA_R_64F,
+    dtypes.float32: CudaDataType.CUDA_R_32F,
+    dtypes.float16: CudaDataType.CUDA_R_16F,
+    dtypes.bfloat16: CudaDataType.CUDA_R_16BF,
+}
+EPILOGUES = {  # by (bias, relu)
+    (False, False): lt.Epilogue.DEFAULT,
+    (True, False): lt.Epilogue.BIAS,
+    (False, True): lt.Epilogue.RELU,
+    (True, True): lt.Epilogue.RELU_BIAS,
+}
+
+
+class Layout(NamedTuple):
+    """A batch of matrices, each stored column after column."""
+
+    dtype: DType
+    rows: int
+    columns: int
+    leading: int  # elements from one column to the next
+    batch: int
+    batch_stride: int
+    transposed: bool  # the product takes the transpose of what is stored
+    alignment: int  # in bytes
+
+
+class Plan:
+    """d = relu(a b + c + bias), where c is laid out as d. Plans are kept: graphs rely on them."""
+
+    def __init__(self, a: Layout, b: Layout, d: Layout, bias: bool, relu: bool) -> None:
+        real = dtypes.widened(a.dtype)
+        # Not the "FAST_TF32" type: float32 products keep all their digits.
+        compute = (
+            cublas.ComputeType.COMPUTE_64F
+            if real == dtypes.float64
+            else cublas.ComputeType.COMPUTE_32F
+        )
+        self._numbers = np.array([0, 1], real)
+        self._zero, self._one = (self._numbers.ctypes.data + n * real.itemsize for n in (0, 1))
+        self._operation = lt.matmul_desc_create(compute, DATA_TYPES[real])
+        for attribute, value in [
+            (lt.MatmulDescAttribute.TRANSA, a.transposed),
+            (lt.MatmulDescAttribute.TRANSB, b.transposed),
+            (lt.MatmulDescAttribute.EPILOGUE, EPILOGUES[bias, relu]),
+        ]:
+            _set(lt.matmul_desc_set_attribute, self._operation, attribute, np.int32(value))
+        self._layouts = [_describe(x) for x in (a, b, d)]
+        self._choices = lt.MatmulHeuristicResult(1)
+        self.exists = self._choose(a, b, d)
+        self._algorithm = self._choices.ptr  # a result starts with its algorithm
+
+    def _choose(self, a: Layout, b: Layout, d: Layout) -> bool:
+        preference, wish = lt.matmul_preference_create(), lt.MatmulPreferenceAttribute
+        found = np.zeros(1, np.int32)
+        try:
+            for attribute, value in [
+                (wish.MAX_WORKSPACE_BYTES, np.uint64(WORKSPACE_BYTES)),
+                # The other schemes for a split sum round its parts to the output's type.
+                (wish.REDUCTION_SCHEME_MASK, np.uint32(lt.ReductionScheme.COMPUTE_TYPE)),
+                (wish.MIN_ALIGNMENT_A_BYTES, np.uint32(a.alignment)),
+                (wish.MIN_ALIGNMENT_B_BYTES, np.uint32(b.alignment)),
+                (wish.MIN_ALIGNMENT_C_BYTES, np.uint32(d.alignment)),
+                (wish.MIN_ALIGNMENT_D_BYTES, np.uint32(d.alignment)),
+            ]:
+                _set(lt.matmul_preference_set_attribute, preference, attribute, value)
+            layouts = *self._layouts, self._layouts[2]
+            results = 1, self._choices.ptr, found.ctypes.data
+            lt.matmul_algo_get_heuristic(_handle(), self._operation, *layouts, preference, *results)
+        except lt.cuBLASLtError as error:
+            if error.status != cublas.Status.NOT_SUPPORTED:
+                raise
+        finally:
+            lt.matmul_preference_destroy(preference)
+        return bool(found[0])
+
+    def run(self, a: Array, b: Array, c: Array | None, bias: Array | None, d: Array) -> None:
+        if bias is not None:
+            pointer = lt.MatmulDescAttribute.BIAS_POINTER
+            _set(lt.matmul_desc_set_attribute, self._operation, pointer, np.uint64(bias.data.ptr))
+        a_layout, b_layout, d_layout = self._layouts
+        lt.matmul(
+            *(_handle(), self._operation),
+            *(self._one, a.data.ptr, a_layout, b.data.ptr, b_layout),
+            *(self._zero, d.data.ptr) if c is None else (self._one, c.data.ptr),
+            *(d_layout, d.data.ptr, d_layout, self._algorithm),
+            *(_workspace().data.ptr, WORKSPACE_BYTES, cupy.cuda.get_current_stream().ptr),
+        )
+
+
+plan = cache(Plan)
+
+
+def _describe(x: Layout) -> int:
+    layout = lt.matrix_layout_create(DATA_TYPES[x.dtype], x.rows, x.columns, x.leading)
+    if x.batch > 1:
+        for attribute, value in [
+            (lt.MatrixLayoutAttribute.BATCH_COUNT, np.int32(x.batch)),
+            (lt.MatrixLayoutAttribute.STRIDED_BATCH_OFFSET, np.int64(x.batch_stride)),
+        ]:
+            _set(lt.matrix_layout_set_attribute, layout, attribute, value)
+    return layout
+
+
+def _set(setter: Any, descriptor: int, attribute: int, value: np.generic) -> None:
+    buffer = np.array(value)
+    setter(descriptor, attribute, buffer.ctypes.data, buffer.nbytes)
+
+
+@cache
+def _handle() -> int:
+    return lt.create()
+
+
+@cache
+def _workspace() -> Array:
+    return cupy.empty(WORKSPACE_BYTES, np.uint8)

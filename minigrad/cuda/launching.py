@@ -1,0 +1,65 @@
+"""What every launcher needs: compiled kernels, and arrays laid out as kernels expect them."""
+
+import math
+from functools import cache
+from typing import Any
+
+import cupy
+
+from minigrad.backend.devices import Array
+from minigrad.backend.dtypes import DType
+from minigrad.cuda.source import OPTIONS, specialised
+
+THREADS = 256
+
+Extent = int | tuple[int, ...]
+
+
+class Program:
+    """The kernels of one specialised .cu file. CuPy keeps the compiled code on disk."""
+
+    def __init__(self, text: str) -> None:
+        self._kernel = cache(cupy.RawModule(code=text, options=OPTIONS).get_function)
+
+    def launch(self, name: str, grid: Extent, block: Extent, *args: Any) -> None:
+        """None is passed as a null pointer. An empty grid launches nothing."""
+        grid, block = (n if isinstance(n, tuple) else (n,) for n in (grid, block))
+        if 0 not in grid:
+            self._kernel(name)(grid, block, args)
+
+    def each(self, name: str, count: int, *args: Any) -> None:
+        """Launch at least `count` threads in a line."""
+        self.launch(name, ceil_div(count, THREADS), THREADS, *args)
+
+
+@cache
+def program(file: str, **constants: DType | int) -> Program:
+    return Program(specialised(file, **constants))
+
+
+def dense(x: Array | None, dtype: DType | None = None) -> Array:
+    """x, or a copy if it is not contiguous, aligned to 16 bytes and of `dtype`."""
+    if x is None:
+        return None
+    if dtype is not None and x.dtype != dtype:
+        return x.astype(dtype, order="C")
+    return x if x.flags.c_contiguous and x.data.ptr % 16 == 0 else x.copy(order="C")
+
+
+def pack_size(length: int) -> int:
+    """How many neighbours a thread can move at once in dense rows of this length."""
+    return math.gcd(length, 8)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@cache
+def multiprocessors() -> int:
+    return cupy.cuda.Device().attributes["MultiProcessorCount"]
+
+
+@cache
+def compute_capability() -> int:
+    return int(cupy.cuda.Device().compute_capability)

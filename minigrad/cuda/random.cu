@@ -1,0 +1,67 @@
+// Counter-based random numbers, and dropout. Specialised by T and Real, which only dropout uses.
+// A key is (seed, draws). Thread i's numbers depend on the key and i alone.
+
+// Philox4x32-10 (Salmon et al., 2011): 128 random bits for each counter.
+DEVICE uint4 philox(const i64* key, i64 counter) {
+  unsigned k0 = key[0], k1 = key[0] >> 32;
+  uint4 x = {unsigned(counter), unsigned(counter >> 32), unsigned(key[1]), unsigned(key[1] >> 32)};
+  EACH(round, 10) {
+    unsigned long long a = 0xD2511F53ull * x.x, b = 0xCD9E8D57ull * x.z;
+    x = {unsigned(b >> 32) ^ x.y ^ k0, unsigned(b), unsigned(a >> 32) ^ x.w ^ k1, unsigned(a)};
+    k0 += 0x9E3779B9u, k1 += 0xBB67AE85u;
+  }
+  return x;
+}
+
+DEVICE float below_one(unsigned bits) { return (bits >> 8) * 0x1p-24f; }
+
+// next_key: key = state, and the state counts one draw. Launch: one thread.
+KERNEL next_key(i64* state, i64* key) {
+  key[0] = state[0];
+  key[1] = state[1]++;
+}
+
+// uniform, normal: y is overwritten. Launch: a thread for an element.
+KERNEL uniform(const i64* key, float* y, i64 count) {
+  i64 i = thread_in_grid();
+  if (i < count) y[i] = below_one(philox(key, i).x);
+}
+
+KERNEL normal(const i64* key, float* y, i64 count) {
+  i64 i = thread_in_grid();
+  uint4 bits = philox(key, i);
+  float radius = sqrtf(-2 * logf((bits.x + 0.5f) * 0x1p-32f));  // Box-Muller
+  if (i < count) y[i] = radius * cospif(2 * below_one(bits.y));
+}
+
+// random_bits: each bit is set if its 16 random bits reach the threshold.
+// Launch: a thread for a word.
+KERNEL random_bits(const i64* key, unsigned* words, i64 count, i64 threshold) {
+  i64 word = thread_in_grid();
+  if (word >= count) return;
+  unsigned bits = 0, least = threshold;
+  EACH(byte, 4) {
+    uint4 x = philox(key, 4 * word + byte);
+    unsigned draws[4] = {x.x, x.y, x.z, x.w};
+    EACH(i, 8) bits |= unsigned((draws[i / 2] >> 16 * (i % 2) & 0xffff) >= least) << 8 * byte + i;
+  }
+  words[word] = bits;
+}
+
+// dropout: y = x * scale where the bit is set, and x * 0 elsewhere.
+// Arrays: x and y are dense; y is overwritten.
+// Launch: a thread for a byte of bits.
+KERNEL dropout(const T* x, const unsigned char* bits, T* y, i64 count, double scale) {
+  i64 first = 8 * thread_in_grid();
+  if (first >= count) return;
+  unsigned kept = bits_from(bits, first);
+  auto factor = [&](int i) { return kept >> i & 1 ? Real(scale) : Real(0); };
+  if (first + 8 <= count) {
+    Real values[8];
+    load(values, x + first);
+    EACH(i, 8) values[i] *= factor(i);
+    store(y + first, values);
+  } else {
+    for (int i = 0; first + i < count; ++i) y[first + i] = T(Real(x[first + i]) * factor(i));
+  }
+}

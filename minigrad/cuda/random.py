@@ -1,0 +1,47 @@
+"""Random numbers that a graph can replay, and dropout."""
+
+import cupy
+
+from minigrad.backend.devices import Array
+from minigrad.backend.dtypes import DType, float32, uint8, widened
+from minigrad.backend.replacements import replaces
+from minigrad.cuda.launching import Program, ceil_div, dense, program
+
+
+def _kernels(dtype: DType = float32) -> Program:
+    return program("random", T=dtype, Real=widened(dtype))
+
+
+@replaces("random.next_key")
+def next_key(state: Array) -> Array:
+    key = cupy.empty_like(state)
+    _kernels().launch("next_key", 1, 1, state, key)
+    return key
+
+
+@replaces("random.uniform")
+def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    y = cupy.empty(shape, float32)
+    _kernels().each("uniform", y.size, key, y, y.size)
+    return y
+
+
+@replaces("random.normal")
+def normal(key: Array, shape: tuple[int, ...]) -> Array:
+    y = cupy.empty(shape, float32)
+    _kernels().each("normal", y.size, key, y, y.size)
+    return y
+
+
+@replaces("dropping.random_bits")
+def random_bits(key: Array, words: int, threshold: int) -> Array:
+    bits = cupy.empty(4 * words, uint8)
+    _kernels().each("random_bits", words, key, bits, words, threshold)
+    return bits
+
+
+@replaces("dropping.dropout_forward")
+def dropout(x: Array, bits: Array, scale: float) -> Array:
+    y = cupy.empty(x.shape, x.dtype)
+    _kernels(x.dtype).each("dropout", ceil_div(x.size, 8), dense(x), bits, y, x.size, float(scale))
+    return y

@@ -1,0 +1,80 @@
+// Rows by index. Specialised by T, Real, Index and PACK. Arrays are dense, and outputs are
+// overwritten. An index out of range touches no memory: it reads zeros and adds nothing.
+
+// take_rows: y[i] = x[index[i]]. Launch: a thread for each pack of y.
+KERNEL take_rows(const Pack<T, PACK>* x, const Index* index, Pack<T, PACK>* y, i64 count,
+                 i64 rows, i64 packs) {
+  i64 place = thread_in_grid();
+  if (place >= count * packs) return;
+  i64 row = index[place / packs];
+  y[place] = row >= 0 && row < rows ? x[row * packs + place % packs] : Pack<T, PACK>{};
+}
+
+// check_range: tell the host, through its own memory, of an index outside [low, high).
+// `fault` is (message, value), and keeps the first message. Launch: a thread for each index.
+KERNEL check_range(const Index* index, i64 count, i64 low, i64 high, i64 ignored, i64 message,
+                   volatile i64* fault) {
+  i64 place = thread_in_grid();
+  if (place >= count) return;
+  i64 value = index[place];
+  if ((value < low || value >= high) && value != ignored && fault[0] == 0) {
+    fault[1] = value;
+    fault[0] = message;
+  }
+}
+
+// Summing by index without atomics: sort the keys (row << 32 | place), then sum each row's run.
+
+DEVICE i64 count_below(const i64* sorted, i64 count, i64 key) {
+  i64 low = 0;
+  while (low < count) {
+    i64 middle = (low + count) / 2;
+    if (sorted[middle] < key) low = middle + 1;
+    else count = middle;
+  }
+  return low;
+}
+
+// sort_blocks: the keys, sorted in runs of 256. A key's place is the number of smaller ones.
+// Launch: a thread for each key, in blocks of 256.
+KERNEL sort_blocks(const Index* index, i64* keys, i64 count, i64 rows) {
+  __shared__ i64 run[256];
+  i64 place = thread_in_grid(), row = place < count ? index[place] : rows;
+  i64 key = run[threadIdx.x] = (row >= 0 && row < rows ? row : rows) << 32 | place;
+  __syncthreads();
+  int smaller = 0;
+  for (int i = 0; i < 256; ++i) smaller += run[i] < key;
+  if (place < count) keys[place - threadIdx.x + smaller] = key;
+}
+
+// merge_runs: every 4 sorted runs become one. Launch: a thread for each key.
+KERNEL merge_runs(const i64* keys, i64* merged, i64 count, i64 length) {
+  i64 place = thread_in_grid();
+  if (place >= count) return;
+  i64 key = keys[place], first = place - place % (4 * length), smaller = 0;
+  EACH(run, 4) {
+    i64 begin = first + run * length;
+    smaller += count_below(keys + begin, min(length, count - begin), key);
+  }
+  merged[first + smaller] = key;
+}
+
+// sum_runs: y[row] = the sum of x[place] over the row's keys, in their order. Other rows of y are
+// left alone. Launch: a thread for each pack of x; those at the start of a run do its work.
+KERNEL sum_runs(const T* __restrict__ x, const i64* __restrict__ keys, T* y, i64 count, i64 rows,
+                i64 packs) {
+  i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs * PACK;
+  if (first >= count) return;
+  i64 row = keys[first] >> 32;
+  if (row == rows || (first > 0 && keys[first - 1] >> 32 == row)) return;
+  bool alone = first + 1 == count || keys[first + 1] >> 32 != row;
+  i64 length = alone ? 1 : count_below(keys + first, count - first, (row + 1) << 32);
+  Real sum[PACK] = {};
+#pragma unroll 16
+  for (i64 i = first; i < first + length; ++i) {
+    Real values[PACK];
+    load(values, x + (keys[i] & 0xffffffff) * packs * PACK + column);
+    EACH(j, PACK) sum[j] += values[j];
+  }
+  store(y + row * packs * PACK + column, sum);
+}

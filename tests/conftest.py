@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import settings
+
+import minigrad as mg
+from minigrad.backend import replacements
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+HAS_GPU = mg.cuda.is_available()
+
+
+@pytest.fixture(autouse=True)
+def _skip_without_gpu(request):
+    if request.node.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    mg.manual_seed(0)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch to compare with")
+
+
+@pytest.fixture
+def same_masks(monkeypatch):
+    """Make the GPU draw the CPU's dropout masks, so that the two can be compared."""
+    if HAS_GPU:
+        import minigrad.cuda.routines  # noqa: F401
+
+        monkeypatch.delitem(replacements.routines, "dropping.random_bits")

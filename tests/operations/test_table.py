@@ -1,0 +1,77 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from table import REFUSALS, ROWS
+
+import minigrad as mg
+import minigrad.functional as F
+from minigrad import testing
+
+
+def over(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
+
+
+def listed(outputs):
+    return list(outputs) if isinstance(outputs, tuple) else [outputs]
+
+
+def variables(row, device):
+    return [mg.tensor(x, device=device, requires_grad=x.dtype == float) for x in row.inputs]
+
+
+DIFFERENTIABLE = [row for row in ROWS if any(x.dtype == float for x in row.inputs)]
+
+
+@pytest.mark.gradcheck
+@over(DIFFERENTIABLE)
+def test_first_and_second_derivatives(row):
+    testing.check_gradients(partial(row.function, F), *row.inputs)
+
+
+@over(ROWS)
+def test_strided_inputs(row, device):
+    testing.check_strides(partial(row.function, F), *row.inputs, device=device)
+
+
+@over(ROWS)
+def test_each_type_agrees_with_float64_on_the_cpu(row, device, same_masks):
+    testing.check_dtypes(partial(row.function, F), *row.inputs, device=device)
+
+
+@over(ROWS)
+def test_inputs_are_left_alone(row, device):
+    inputs = variables(row, device)
+    for y in listed(row.function(F, *inputs)):
+        if y.requires_grad:
+            y.sum().backward(retain_graph=True)
+    for x, original in zip(inputs, row.inputs, strict=True):
+        np.testing.assert_array_equal(x.numpy(), original)
+
+
+@over([row for row in ROWS if row.in_torch])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_values_and_types_are_pytorchs(row, dtype, torch):
+    class Torch:
+        def __getattr__(self, name):
+            return getattr(torch.nn.functional, name, None) or getattr(torch, name)
+
+    arrays = [x.astype(dtype) if x.dtype == float else x for x in row.inputs]
+    expected = listed(row.in_torch(Torch(), *map(torch.tensor, arrays)))
+    actual = listed(row.function(F, *map(mg.tensor, arrays)))
+    tolerance = 200 * np.finfo(dtype).eps
+    for y, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(y.numpy(), theirs.numpy(), tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize(("row", "error", "words"), REFUSALS, ids=[r[0].name for r in REFUSALS])
+def test_bad_arguments(row, error, words, device):
+    with pytest.raises(error, match=words):
+        row.function(F, *variables(row, device)).numpy()
+
+
+def test_every_operation_has_a_row():
+    makers = {"arange", "full", "ones", "rand", "randn", "tensor", "zeros", "manual_seed"}
+    operations = {n for n in F.__all__ if n.islower() and n.removesuffix("_like") not in makers}
+    assert operations - {row.name.split()[0] for row in ROWS} == set()

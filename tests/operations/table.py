@@ -43,7 +43,7 @@ def positive(*shape):
 
 def distinct(*shape):
     """Values that stay apart in 16 bits, so that every type picks the same winners."""
-    return lambda rng: (rng.permutation(int(np.prod(shape))).reshape(shape) - 5.5) / 4
+    return lambda rng: (rng.permutation(int(np.prod(shape))).reshape(shape) - 5.25) / 4
 
 
 def labels(high, *shape):
@@ -59,21 +59,9 @@ def call(name, *args, **options):
 
 
 # Elementwise
+UNARY = ["neg", "abs", "exp", "sin", "cos", "tanh", "sigmoid", "relu", "square", "clone"]
 for shape in [(2, 3), (), (0, 2)]:
-    for name in [
-        "neg",
-        "abs",
-        "exp",
-        "sin",
-        "cos",
-        "tanh",
-        "sigmoid",
-        "relu",
-        "square",
-        "clone",
-        "isnan",
-        "isfinite",
-    ]:
+    for name in [*UNARY, "isnan", "isfinite"]:
         row(f"{name} {shape}", call(name), shape)
     for name in ["log", "sqrt", "rsqrt"]:
         row(f"{name} {shape}", call(name), positive(*shape))
@@ -171,7 +159,7 @@ row("slices", lambda F, x: (x[1], x[:, 1:], x[..., None, ::2], x[-1, 0, 2]), (2,
 row("index 0-d", lambda F, x: (x[...], x[None], x[()]), ())
 row("index rows", lambda F, x, i: x[i], (3, 2), [[0, 0], [-1, 2]])
 row("index no rows", lambda F, x, i: x[i], (3, 2), labels(3, 0))
-row("index arrays", lambda F, x, i: (x[i, :, i], x[:, i], x[0, :, i]), (3, 2, 3), [2, 0, 2])
+row("index arrays", lambda F, x, i: (x[i, :, i], x[:, i], x[0, :, i]), (3, 3, 3), [2, 0, 2])
 row("index mask", lambda F, x, m: (x[m], x[..., m[0]]), (3, 2), flags(3, 2))
 row("gather", lambda F, x, i: F.gather(x, 1, i), (3, 3), labels(3, 2, 5))
 row("gather empty", lambda F, x, i: F.gather(x, 1, i), (3, 3), labels(3, 2, 0))

@@ -1,7 +1,7 @@
 """Reach the values inside nested tuples, lists, dicts and dataclasses."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 
@@ -17,8 +17,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
-def flatten(tree: Any, leaves: list[Any]) -> Hashable:
-    """Append the leaves in `map_leaves` order, and return a description of the nesting."""
+def flatten(tree: Any, leaves: list[Any]) -> Any:
+    """Append the leaves in `map_leaves` order, and return a hashable description of the nesting."""
     if isinstance(tree, tuple | list):
         return type(tree), *[flatten(item, leaves) for item in tree]
     if isinstance(tree, dict):

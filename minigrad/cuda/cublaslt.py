@@ -122,7 +122,7 @@ def _describe(x: Layout) -> int:
     return layout
 
 
-def _set(setter: Any, descriptor: int, attribute: int, value: np.generic) -> None:
+def _set(setter: Any, descriptor: int, attribute: int, value: Any) -> None:
     buffer = np.array(value)
     setter(descriptor, attribute, buffer.ctypes.data, buffer.nbytes)
 

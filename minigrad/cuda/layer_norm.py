@@ -68,7 +68,8 @@ def add_layer_norm_backward(
 ) -> tuple[Array, ...]:
     rows, width = total.shape
     add, real = x_dtype is not None, widened(total.dtype)
-    kernels, block = _plan(width, x_dtype if add else total.dtype, total.dtype, dy.dtype, add)
+    x_type = total.dtype if x_dtype is None else x_dtype
+    kernels, block = _plan(width, x_type, total.dtype, dy.dtype, add)
     grid = min(ceil_div(rows, block[1]), 2 * multiprocessors())
     dx = cupy.empty(total.shape, x_dtype) if add else None
     dresidual = cupy.empty(total.shape, total.dtype)

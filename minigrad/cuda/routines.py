@@ -1,15 +1,9 @@
 """Importing this registers every GPU routine."""
 
-from minigrad.cuda import (  # noqa: F401
-    attention,
-    columns,
-    convert,
-    cross_entropy,
-    layer_norm,
-    products,
-    random,
-    rows,
-    softmax,
-    top,
-    update,
-)
+import importlib
+import pkgutil
+
+from minigrad import cuda
+
+for _module in pkgutil.iter_modules(cuda.__path__):
+    importlib.import_module(f"minigrad.cuda.{_module.name}")

@@ -1,6 +1,9 @@
 """Every operation, from `torch` and `torch.nn.functional` alike. Import it as `F`."""
 
-from minigrad.functional import methods  # noqa: F401  (completes Variable)
+from minigrad.functional import (
+    images,
+    methods,  # noqa: F401  (completes Variable)
+)
 from minigrad.functional.arithmetic import (
     add,
     clamp,
@@ -40,6 +43,7 @@ from minigrad.functional.creation import (
 )
 from minigrad.functional.dropping import dropout, dropout_with_mask
 from minigrad.functional.entropy import cross_entropy, linear_cross_entropy
+from minigrad.functional.images import *  # noqa: F403
 from minigrad.functional.indexing import gather, index_select
 from minigrad.functional.joining import cat, chunk, split, stack, unbind
 from minigrad.functional.normalization import add_layer_norm, layer_norm
@@ -179,3 +183,4 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+__all__ += images.__all__

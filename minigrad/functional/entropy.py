@@ -1,6 +1,6 @@
 """Cross-entropy from logits, and from the hidden states that the logits are a product of."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minigrad.autograd.engine import grad
 from minigrad.autograd.function import Context, Function
@@ -110,7 +110,7 @@ class LinearCrossEntropy(Function):
     def backward(ctx: Context, dloss: Variable) -> tuple[Variable | None, ...]:
         x, weight, bias, labels, labelling, *gradients = ctx.saved_tensors
         if mode.grad_enabled:  # the saved gradients are outside the graph
-            inputs = [None if v is None else v.clone() for v in (x, weight, bias)]
+            inputs: list[Any] = [None if v is None else v.clone() for v in (x, weight, bias)]
             loss = CrossEntropy.apply(Linear.apply(*inputs, False), labels, labelling).sum()
             gradients = [
                 None if g is None else grad(loss, v, create_graph=True)[0]

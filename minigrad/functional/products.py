@@ -111,7 +111,10 @@ def linear(input: Variable, weight: Variable, bias: Variable | None = None) -> V
 
 
 def linear_relu(input: Variable, weight: Variable, bias: Variable | None = None) -> Variable:
-    """relu(linear(input, weight, bias)), with no pass over memory for the ReLU."""
+    """relu(linear(input, weight, bias)), with no pass over memory for the ReLU.
+
+    On the GPU this ReLU is cuBLASLt's, which turns NaN into 0.
+    """
     return _linear("linear_relu", input, weight, bias, relu=True)
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from minigrad.autograd.modes import refuse_in_compile
@@ -10,7 +9,7 @@ from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend import random
 from minigrad.backend.devices import CPU, Device, DeviceLike, as_device, transfer
-from minigrad.backend.dtypes import FLOATS, HALVES, DType, float32
+from minigrad.backend.dtypes import FLOATS, HALVES, DType, float16, float32
 from minigrad.functional.arguments import Shape, shape_of
 from minigrad.functional.casting import cast
 from minigrad.functional.creation import like
@@ -55,7 +54,7 @@ def rand(
     dtype = _float_type("rand", dtype)
     x = uniform(draw_key(as_device(device)), shape_of(size))
     if dtype in HALVES:  # rounding to the nearest would give 1 now and then
-        levels = 2 ** (ml_dtypes.finfo(dtype).nmant + 1)
+        levels = 2**11 if dtype == float16 else 2**8
         x = pointwise("rand", "floor", x * levels) / levels
     return cast(x, dtype).requires_grad_(requires_grad)
 

@@ -61,7 +61,7 @@ class Sigmoid(Function):
         return dy * y * (1 - y)
 
 
-def _smooth(name: str, slope: Callable[[Variable], Variable], of: str) -> Callable[..., Variable]:
+def _smooth(name: str, slope: Callable[[Any], Any], of: str) -> Callable[..., Variable]:
     """The array function `name` as a Function. Its slope is written in terms `of` "x" or "y"."""
 
     def forward(ctx: Context, x: Variable) -> Variable:

@@ -109,7 +109,7 @@ class Recording:
         self.trace = trace
 
 
-def _form(leaf: Any) -> Hashable:
+def _form(leaf: Any) -> tuple[Any, ...]:
     """What must be the same about an argument for a recording to serve."""
     if isinstance(leaf, Variable):
         if leaf.requires_grad:

@@ -17,7 +17,9 @@ class LambdaLR:
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float], last_epoch: int = -1
     ) -> None:
         self.optimizer, self._factor, self.last_epoch = optimizer, lr_lambda, last_epoch
-        self.base_lrs = [g.setdefault("initial_lr", g["lr"]) for g in optimizer.param_groups]
+        self.base_lrs: list[Any] = [
+            g.setdefault("initial_lr", g["lr"]) for g in optimizer.param_groups
+        ]
         self.step()
 
     def step(self) -> None:

@@ -180,8 +180,7 @@ def test_topk_with_ties_and_extremes(dtype, largest):
 
 def test_offsets_past_2_to_the_31():
     x = mg.zeros(2**22 + 1, 512, dtype=mg.bfloat16, device="cuda")
-    x[-1] = mg.arange(512.0) % 2
-    alternating = mg.arange(512) % 2
+    x[-1] = alternating = mg.tensor([0, 1] * 256)
     assert F.layer_norm(x, 512)[-1].tolist() == (alternating * 2 - 1).tolist()
     assert x[mg.tensor([2**22], device="cuda")][0].tolist() == alternating.tolist()
     assert x.softmax(1)[-1].tolist() == x[-1].softmax(0).tolist()

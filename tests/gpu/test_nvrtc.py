@@ -4,51 +4,10 @@ from importlib.resources import files
 
 import pytest
 
-from minigrad import bfloat16, bool, float16, float32, float64, int32, int64
 from minigrad.cuda.source import OPTIONS, specialised
+from specialisations import OLDEST, SPECIALISATIONS
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc12 extra")
-
-FLOATS = [
-    {"T": bfloat16, "Real": float32},
-    {"T": float16, "Real": float32},
-    {"T": float32, "Real": float32},
-    {"T": float64, "Real": float64},
-]
-
-
-def each_float(**constants):
-    return [{**types, **constants} for types in FLOATS]
-
-
-def norm(x, total, real, **constants):
-    return {"X": x, "R": total, "Y": x, "Real": real, **constants}
-
-
-SPECIALISATIONS = {
-    "attention": [
-        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True},
-        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False},
-        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True},
-    ],
-    "columns": each_float(PACK=8),
-    "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],
-    "cross_entropy": each_float(PACK=8, TEAM=1024),
-    "layer_norm": [
-        norm(bfloat16, bfloat16, float32, ADD=True, WIDTH=512, PACK=8, TEAM=32),
-        norm(float16, float32, float32, ADD=True, WIDTH=8192, PACK=8, TEAM=256),
-        norm(float64, float64, float64, ADD=False, WIDTH=1023, PACK=1, TEAM=64),
-    ],
-    "random": each_float(),
-    "rows": [
-        *each_float(Index=int64, PACK=2),
-        {"T": bool, "Real": bool, "Index": int32, "PACK": 16},
-    ],
-    "softmax": each_float(TEAM=256),
-    "top": each_float(),
-    "update": each_float(TENSORS=64, CHUNK=8192),
-}
-OLDEST = {"attention": 80}  # before that, its launcher leaves the work to the formula
 
 
 def test_every_file_is_listed():

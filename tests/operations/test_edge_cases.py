@@ -61,8 +61,8 @@ def test_assignment_cuts_the_gradient_and_the_last_write_wins(leaf):
 
 def test_relu_and_maximum_keep_nan(leaf):
     x = leaf([nan, -1, 2])
-    for y in (F.relu(x), mg.maximum(x, 0), x.clamp(0), F.linear_relu(x[:, None], leaf([[1]]))):
-        assert_allclose(y.numpy().ravel(), [nan, 0, 2])
+    for y in (F.relu(x), mg.maximum(x, 0), x.clamp(0)):
+        assert_allclose(y.numpy(), [nan, 0, 2])
 
 
 def test_a_query_with_every_key_masked_gives_zeros(leaf, device):

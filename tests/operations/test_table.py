@@ -2,11 +2,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from table import REFUSALS, ROWS
 
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import testing
+from table import REFUSALS, ROWS
 
 
 def over(rows):

@@ -1,0 +1,3 @@
+"""Layers for signals, images and volumes."""
+
+__all__: list[str] = []

@@ -1,0 +1,43 @@
+import minigrad as mg
+from table import ROWS, Row, call, refuses, row
+
+attention = "scaled_dot_product_attention"
+qkv = (2, 3, 4), (2, 4, 4), (2, 4, 2)
+row(attention, call(attention), *qkv)
+row(f"{attention} causal", call(attention, is_causal=True, scale=0.3), *qkv)
+row(f"{attention} boolean", call(attention), *qkv, [[True, False, True, True]] * 2 + [[False] * 4])
+row(f"{attention} additive", call(attention), *qkv, (3, 4))
+row(f"{attention} shared keys", call(attention), (2, 3, 4), (1, 2, 4), (1, 2, 4))
+row(f"{attention} empty", call(attention), (2, 0, 4), (2, 2, 4), (2, 2, 4))
+row(f"{attention} dropout", call(attention, dropout_p=0.3), *qkv, torch=None)
+refuses(attention, ValueError, "do not fit", call(attention), (3, 4), (3, 2), (3, 2))
+
+
+def packed(query_lengths, key_lengths, causal=False, p=0.0):
+    """The function and inputs of a row, and the same a sentence at a time for PyTorch."""
+
+    def function(F, q, k, v):
+        queries = mg.Sequences.from_lengths(query_lengths, capacity=len(q)).to(q.device)
+        keys = mg.Sequences.from_lengths(key_lengths, capacity=len(k)).to(q.device)
+        return F.packed_attention(q, k, v, mg.Mask(queries, keys, causal), p)
+
+    def by_sentence(F, q, k, v):
+        sides = (q, query_lengths), (k, key_lengths), (v, key_lengths)
+        sentences = zip(*[x[:-1].transpose(0, 1).split(n, 1) for x, n in sides], strict=True)
+        ys = [F.scaled_dot_product_attention(*s, is_causal=causal) for s in sentences]
+        return F.cat([F.cat(ys, 1).transpose(0, 1), q[-1:] * 0])
+
+    shapes = [(sum(n) + 1, 2, 4) for n in (query_lengths, key_lengths, key_lengths)]
+    return {"function": function, "inputs": shapes, "torch": None if p else by_sentence}
+
+
+ROWS += [
+    Row("packed_attention self", **packed([2, 0, 3], [2, 0, 3])),
+    Row("packed_attention causal", **packed([3, 2], [3, 2], causal=True)),
+    Row("packed_attention cross", **packed([1, 2, 0], [3, 0, 1])),
+    Row("packed_attention dropout", **packed([3, 1], [2, 3], p=0.3)),
+    Row("packed_attention empty", **packed([0], [0])),
+]
+refuses(
+    "packed_attention", ValueError, "this mask needs", packed([1], [1])["function"], *[(2, 4)] * 3
+)

@@ -1,0 +1,7 @@
+from table import call, refuses, row
+
+for shape in [(3, 7), (), (0,)]:
+    row(f"dropout {shape}", call("dropout", 0.3), shape, torch=None)
+    row(f"dropout_with_mask {shape}", call("dropout_with_mask", 0.3), shape, torch=None)
+row("dropout of all or none", lambda F, x: (F.dropout(x, 1.0), F.dropout(x, 0.5, False)), (4,))
+refuses("dropout", ValueError, "between 0 and 1", call("dropout", 1.5), (2,))

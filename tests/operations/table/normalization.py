@@ -1,0 +1,32 @@
+import numpy as np
+
+from table import call, refuses, row
+
+for name in ["softmax", "log_softmax"]:
+    for shape, dim in [((3, 5), -1), ((2, 3, 2), 1), ((), 0), ((0, 3), 1), ((3, 0), 1)]:
+        row(f"{name} {shape}", call(name, dim), shape)
+    refuses(name, IndexError, "out of range", call(name, 1), (3,))
+
+
+def add_layer_norm(F, x, r, w, b, xb, p=0.0):
+    return F.add_layer_norm(x, r, w.shape, w, b, input_bias=xb, dropout_p=p)
+
+
+def torch_add_layer_norm(F, x, r, w, b, xb):
+    return r + x + xb, F.layer_norm(r + x + xb, w.shape, w, b)
+
+
+for x, n in [((3, 8), (8,)), ((2, 2, 3), (2, 3)), ((5,), (5,)), ((0, 4), (4,))]:
+    row(f"layer_norm {x}", lambda F, x, w, b: F.layer_norm(x, w.shape, w, b), x, n, n)
+    row(f"add_layer_norm {x}", add_layer_norm, x, x, n, n, n, torch=torch_add_layer_norm)
+norm_inputs = (3, 8), (3, 8), (8,), (8,), (8,)
+row("layer_norm bare", call("layer_norm", (5,)), (2, 5))
+row("layer_norm at weight 0", lambda F, x, w: F.layer_norm(x, (5,), w), (2, 5), np.zeros(5))
+row("add_layer_norm dropout", lambda *a: add_layer_norm(*a, 0.4), *norm_inputs, torch=None)
+row("add_layer_norm total only", lambda *a: add_layer_norm(*a)[0], *norm_inputs, torch=None)
+row("add_layer_norm normed only", lambda *a: add_layer_norm(*a)[1], *norm_inputs, torch=None)
+refuses("layer_norm", ValueError, "must end in", call("layer_norm", (4,)), (2, 5))
+refuses(
+    "layer_norm weight", ValueError, "weight has", lambda F, x, w: F.layer_norm(x, 5, w), (5,), (4,)
+)
+refuses("add_layer_norm", ValueError, "residual has shape", call("add_layer_norm", 2), (3, 2), (2,))

@@ -43,7 +43,7 @@ class PackedBatcher:
     def plan(self, random: np.random.Generator) -> list[Integers]:
         order = random.permutation(len(self.lengths))
         if self.group_by_length:
-            order = order[np.lexsort(self.lengths[order].T)]
+            order = order[self.lengths[order].max(1).argsort(kind="stable")]
         totals = np.pad(self.lengths[order].T.cumsum(1), [(0, 0), (1, 0)])
         batches, start = [], 0
         while start < len(order):

@@ -1,6 +1,7 @@
 """Elementwise functions of one Variable, each with its derivative beside it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable

@@ -1,0 +1,21 @@
+"""Find the files of a pretrained model."""
+
+from pathlib import Path
+
+
+def fetch(name_or_folder: str | Path, *file_names: str) -> list[Path]:
+    """The named files of a folder, or of a Hugging Face model, which are downloaded once."""
+    folder = Path(name_or_folder).expanduser()
+    if folder.is_dir():
+        for file_name in file_names:
+            if not (folder / file_name).is_file():
+                raise FileNotFoundError(f"the folder {folder} has no {file_name}")
+        return [folder / file_name for file_name in file_names]
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise FileNotFoundError(
+            f"{name_or_folder} is not a folder. Loading a model by its Hugging Face name takes "
+            "the hub extra: in minigrad's checkout, run pip install -e '.[hub]'"
+        ) from None
+    return [Path(hf_hub_download(str(name_or_folder), file_name)) for file_name in file_names]

@@ -15,8 +15,8 @@ from minigrad.backend.devices import CPU
 from minigrad.data.batching import Integers, PackedBatcher
 from minigrad.data.pairs import Pairs
 from minigrad.data.tokenizers import RESERVED
-from minigrad.models.transformer import Transformer
-from minigrad.training.components import arithmetic, choose_device
+from minigrad.training.components import arithmetic, build_model, choose_device
+from minigrad.training.config import ModelSettings
 from minigrad.training.step import make_step
 from minigrad.training.translation import Translation
 
@@ -65,8 +65,10 @@ def build(
     batcher = PackedBatcher(pairs.lengths, load.batch_tokens, False, one_shape=device != CPU)
 
     mg.manual_seed(0)
-    model = Transformer(
-        load.vocabulary_size,
+    model = build_model(
+        ModelSettings(name="transformer"),
+        device,
+        vocabulary_size=load.vocabulary_size,
         width=load.width,
         hidden_width=load.hidden_width,
         heads=load.heads,
@@ -75,7 +77,7 @@ def build(
         dropout=0.1,
         attention_dropout=0.1,
         norm_first=True,
-    ).to(device)
+    )
     loss_of = partial(Translation.loss, model, label_smoothing=0.1)
     optimizer = optim.AdamW(model.parameters(), lr=1e-4)
     update = make_step(loss_of, optimizer, arithmetic("auto", device), clip_norm=1.0)

@@ -3,6 +3,7 @@ from hypothesis import settings
 
 import minigrad as mg
 from minigrad.backend import replacements
+from minigrad.cuda.source import OPTIONS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -30,6 +31,23 @@ def _seeded():
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch", reason="needs PyTorch to compare with")
+
+
+@pytest.fixture
+def compile_cuda():
+    """Compile with NVRTC, which needs no GPU, and return the compiler's complaints."""
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc12 extra")
+
+    def complaints(text, architecture):
+        options = [option.encode() for option in (*OPTIONS, f"-arch=sm_{architecture}")]
+        _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"", 0, [], [])
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        nvrtc.nvrtcGetProgramLog(program, log)
+        nvrtc.nvrtcDestroyProgram(program)
+        return log.decode().strip("\0 ") + (status.name if int(status) else "")
+
+    return complaints
 
 
 @pytest.fixture

@@ -3,13 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from minigrad.autograd.function import Context, Edge, edge_of
+from minigrad.autograd.function import Context, Edge, edge_of, quietly
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
-from minigrad.autograd.variable import Storage, Variable, wrap
-from minigrad.backend.devices import namespace
+from minigrad.autograd.variable import Storage, Variable, describe, wrap
+from minigrad.backend.devices import as_device, namespace
 
 Variables: TypeAlias = Variable | Sequence[Variable]
 Gradients: TypeAlias = Variable | Sequence[Variable | None] | None
@@ -26,7 +24,7 @@ def backward(
     """Add the gradient of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
     began = next(clock)
     owners = None if inputs is None else {_slot(x): x for x in _listed(inputs)}
-    sums = _propagate(tensors, grad_tensors, owners, retain_graph, create_graph)
+    sums = quietly(_propagate, tensors, grad_tensors, owners, retain_graph, create_graph)
     taken: set[Storage] = set()
     with using(grad_enabled=create_graph):
         for slot, gradient in sums.items():
@@ -54,7 +52,7 @@ def grad(
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No `grad` attribute changes."""
     slots = [_slot(x) for x in _listed(inputs)]
-    sums = _propagate(outputs, grad_outputs, set(slots), retain_graph, create_graph)
+    sums = quietly(_propagate, outputs, grad_outputs, set(slots), retain_graph, create_graph)
     for index, slot in enumerate(slots):
         if slot not in sums and not allow_unused:
             raise RuntimeError(
@@ -64,7 +62,6 @@ def grad(
     return tuple(sums.get(slot) for slot in slots)
 
 
-@np.errstate(all="ignore")
 def _propagate(
     outputs: Variables,
     seeds: Gradients,
@@ -80,15 +77,30 @@ def _propagate(
         for y, dy in zip(roots, _seeds(roots, seeds), strict=True):
             _send(sums, edge_of(y), dy, "backward")
         nodes = _nodes_oldest_first(roots, wanted)
+        visited = {node for node in nodes if node._hooks}
         while nodes:
             node = nodes.pop()
+            if node._hooks:
+                _call_hooks(node, sums)
             slots = [(node, output) for output in range(len(node._outputs))]
             arrived = [sums.get(s) if wanted and s in wanted else sums.pop(s, None) for s in slots]
             if any(dy is not None for dy in arrived):
                 _step(node, arrived, sums)
             if node._saved and not retain:
                 node._saved = None
+        for target in dict.fromkeys(t for t, _ in sums if t._hooks and t not in visited):
+            _call_hooks(target, sums)
     return sums if wanted is None else {slot: sums[slot] for slot in wanted if slot in sums}
+
+
+def _call_hooks(owner: Context | Variable, sums: dict[Slot, Variable]) -> None:
+    for output, hooks in (owner._hooks or {}).items():
+        for hook in list(hooks) if (owner, output) in sums else ():
+            gradient = sums[owner, output]
+            if (replacement := hook(gradient)) is not None:
+                if describe(replacement) != describe(gradient):
+                    raise ValueError(f"a hook must return None or a {describe(gradient)}")
+                sums[owner, output] = replacement
 
 
 def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variable]) -> None:
@@ -96,8 +108,9 @@ def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variab
     if node._materialize:
         for output, form in enumerate(node._outputs):
             if arrived[output] is None and form is not None:
-                shape, dtype, device = form
-                arrived[output] = wrap(namespace(device).zeros(shape, dtype))
+                shape, dtype, is_cuda = form
+                xp = namespace(as_device("cuda" if is_cuda else "cpu"))
+                arrived[output] = wrap(xp.zeros(shape, dtype))
     returned = node._function.backward(node, *arrived)
     gradients = returned if isinstance(returned, tuple) else (returned,)
     if len(gradients) != len(node._edges):

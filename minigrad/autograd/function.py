@@ -10,8 +10,7 @@ import numpy as np
 
 from minigrad.autograd.modes import mode, no_grad
 from minigrad.autograd.trace import clock
-from minigrad.autograd.variable import Variable, wrap
-from minigrad.backend.devices import Device
+from minigrad.autograd.variable import Hook, Variable, wrap
 from minigrad.backend.dtypes import FLOATS, DType
 
 
@@ -32,18 +31,22 @@ class Context:
     """What `forward` leaves for `backward`. Set any attribute; save Variables by the method."""
 
     _edges: Sequence[Edge | None] = ()  # one for each argument
-    _outputs: Sequence[tuple[tuple[int, ...], DType, Device] | None] = ()
+    _outputs: Sequence[tuple[tuple[int, ...], DType, bool] | None] = ()  # shape, dtype, is_cuda
     _saved: Sequence[Any] | None = ()  # None once a backward pass has freed them
     _versions: Sequence[int | None] = ()
     _saved_outputs: Sequence[tuple[int, int]] = ()  # (place among the saved, which output)
     _constants: Sequence[Variable] = ()
+    _hooks: dict[int, list[Hook]] | None = None  # by output
     _materialize = True
 
     def __init__(self, function: type[Function], needs_input_grad: tuple[bool, ...]) -> None:
         self._function = function
-        self._name = function.__name__
         self._born = next(clock)
         self.needs_input_grad = needs_input_grad
+
+    @property
+    def _name(self) -> str:
+        return self._function.__name__
 
     def save_for_backward(self, *values: Any) -> None:
         """Keep Variables until backward has used them. Other values pass through unchanged."""
@@ -84,8 +87,9 @@ class Context:
         """Become the node of `results`, the caller's twins of what forward returned."""
         self._outputs = forms = []
         for index, (y, result) in enumerate(zip(outputs, results, strict=True)):
-            forms.append((y.shape, y.dtype, y.device) if isinstance(y, Variable) else None)
-            if forms[-1] and y.dtype in FLOATS and not any(y is c for c in self._constants):
+            forms.append((y.shape, y.dtype, y.is_cuda) if isinstance(y, Variable) else None)
+            constant = self._constants and any(y is c for c in self._constants)
+            if forms[-1] and y.dtype in FLOATS and not constant:
                 self._attach(result, index)
                 for place, saved in enumerate(self._saved or ()):
                     if saved is y and not y._requires_grad:
@@ -120,45 +124,65 @@ class Function:
         raise NotImplementedError(f"{args[0]._name} needs a static method backward(ctx, ...)")
 
     @classmethod
-    @np.errstate(all="ignore")  # infinities and NaN are values here, as they are on the GPU
     def apply(cls, *args: Any) -> Any:
-        recording = mode.grad_enabled
-        inputs = [x for x in args if isinstance(x, Variable)]
-        if recording:
-            for x in inputs:
-                if x._view_of is not None and x._view_of[0]._node is not x._view_of[1]:
-                    raise RuntimeError(
-                        f"{cls.__name__}: an argument is a view of a Variable that has since been "
-                        "edited in place, which autograd cannot follow. Take the view again."
-                    )
-        needed = [recording and isinstance(x, Variable) and x._requires_grad for x in args]
-        ctx = Context(cls, tuple(needed))
+        if not mode.quiet:
+            return quietly(cls.apply, *args)
+        if not mode.grad_enabled:
+            return _results(cls, cls.forward(Context(cls, (False,) * len(args)), *args), args)
 
+        edges = [_edge_if_needed(cls, x) if isinstance(x, Variable) else None for x in args]
+        ctx = Context(cls, tuple([edge is not None for edge in edges]))
         mode.grad_enabled = False
         try:
             returned = cls.forward(ctx, *args)
         finally:
-            mode.grad_enabled = recording
-
-        several = isinstance(returned, tuple)
-        if not several and not isinstance(returned, Variable):
-            raise TypeError(
-                f"{cls.__name__}.forward returned {type(returned).__name__}; "
-                "it must return a Variable or a tuple"
-            )
-        outputs = returned if several else (returned,)
-        results = [_twin(y, inputs) if isinstance(y, Variable) else y for y in outputs]
-        if True in needed:
-            ctx._edges = [edge_of(x) if n else None for x, n in zip(args, needed, strict=True)]
-            ctx._record(outputs, results)
-        return tuple(results) if several else results[0]
+            mode.grad_enabled = True
+        results = _results(cls, returned, args)
+        if True in ctx.needs_input_grad:
+            ctx._edges = edges
+            if isinstance(returned, tuple):
+                ctx._record(returned, results)
+            else:
+                ctx._record((returned,), (results,))
+        return results
 
 
-def _twin(y: Variable, inputs: list[Variable]) -> Variable:
-    """A new Variable on y's memory, marked as a view if that memory is an input's."""
-    twin = wrap(y.data, y._storage)
-    for x in inputs:
-        if x._storage is y._storage:
+@np.errstate(all="ignore")
+def quietly(function: Callable[..., Any], *args: Any) -> Any:
+    """Call with NumPy's warnings off: infinities and NaN are values here, as on the GPU."""
+    outer, mode.quiet = mode.quiet, True
+    try:
+        return function(*args)
+    finally:
+        mode.quiet = outer
+
+
+def _edge_if_needed(function: type[Function], x: Variable) -> Edge | None:
+    if x._view_of is not None and x._view_of[0]._node is not x._view_of[1]:
+        raise RuntimeError(
+            f"{function.__name__}: an argument is a view of a Variable that has since been "
+            "edited in place, which autograd cannot follow. Take the view again."
+        )
+    return edge_of(x) if x._requires_grad else None
+
+
+def _results(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:
+    if isinstance(returned, Variable):
+        return _twin(returned, args)
+    if not isinstance(returned, tuple):
+        raise TypeError(
+            f"{function.__name__}.forward returned {type(returned).__name__}; "
+            "it must return a Variable or a tuple"
+        )
+    return tuple([_twin(y, args) if isinstance(y, Variable) else y for y in returned])
+
+
+def _twin(y: Variable, args: tuple[Any, ...]) -> Variable:
+    """A new Variable on y's memory, marked as a view if that memory is an argument's."""
+    storage = y._storage
+    twin = wrap(y.data, storage)
+    for x in args:
+        if isinstance(x, Variable) and x._storage is storage:
             twin._view_of = x._view_of or (x, x._node)
     return twin
 
@@ -166,7 +190,7 @@ def _twin(y: Variable, inputs: list[Variable]) -> Variable:
 class _NoSecondDerivative(Function):
     @staticmethod
     def backward(ctx: Context, *gradients: Variable) -> None:
-        raise RuntimeError(f"{ctx._name} is once_differentiable: it has no second derivative")
+        raise RuntimeError(f"{ctx.culprit} is once_differentiable: it has no second derivative")
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -182,7 +206,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         results = tuple(y.detach() if isinstance(y, Variable) else y for y in outputs)
         # The trap lies on every path that a true second derivative would take.
         trap = Context(_NoSecondDerivative, ())
-        trap._name = ctx._name
+        trap.culprit = ctx._name
         upstream = [edge_of(dy) for dy in gradients if dy is not None and dy.requires_grad]
         trap._edges = [*ctx._edges, *upstream]
         trap._record(outputs, results)

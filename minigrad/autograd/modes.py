@@ -14,6 +14,7 @@ class Mode(threading.local):
     autocast: DType | None = None
     trace: Trace | None = None
     kernels_enabled: bool = True
+    quiet: bool = False  # NumPy's warnings are off already
 
 
 mode = Mode()

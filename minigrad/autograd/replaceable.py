@@ -1,5 +1,6 @@
 """Let a GPU routine stand in for a formula."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -9,9 +10,17 @@ from minigrad.autograd.tree import map_leaves
 from minigrad.autograd.variable import Variable, describe, wrap
 from minigrad.backend import replacements
 from minigrad.backend.devices import is_array
-from minigrad.backend.replacements import Call, Declined, require
+from minigrad.backend.replacements import Call, Declined
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+
+class SlowPathWarning(UserWarning):
+    """An operation on the GPU ran as its general formula, and not as its kernel."""
+
+
+class _Expected(Declined):
+    """A reason for running the formula that nobody needs a warning of."""
 
 
 def replaceable(formula: Formula) -> Formula:
@@ -25,20 +34,32 @@ def replaceable(formula: Formula) -> Formula:
     @wraps(formula)
     def dispatch(*args: Any) -> Any:
         first = args[0] if isinstance(args[0], Variable) else args[0][0]
-        if not first.is_cuda:
+        if not first.is_cuda or not mode.kernels_enabled:
             return formula(*args)
         try:
-            require(mode.kernels_enabled, "kernels are switched off")
-            require(name in _routines(), "no routine is registered")
+            if name not in _routines():
+                raise _Expected("no routine is registered")
             result = _routines()[name](*map_leaves(_unwrap, args))
-        except Declined as reason:
+        except _Expected as reason:
             _report(Call(name, str(reason)))
+        except Declined as reason:
+            report_fallback(name, str(reason))
         else:
             _report(Call(name, None))
             return map_leaves(lambda y: wrap(y) if is_array(y) else y, result)
         return formula(*args)
 
     return cast(Formula, dispatch)
+
+
+def report_fallback(name: str, reason: str) -> None:
+    _report(Call(name, reason))
+    _warn_once(f"{name} runs without its fast GPU kernel: {reason}")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, SlowPathWarning, stacklevel=4)
 
 
 @cache
@@ -53,7 +74,8 @@ def _unwrap(x: Any) -> Any:
         return x
     if not x.is_cuda:
         raise ValueError(f"an operation on the GPU was given a {describe(x)}; move it with to()")
-    require(not (x._requires_grad and mode.grad_enabled), "its graph is being recorded")
+    if x._requires_grad and mode.grad_enabled:
+        raise _Expected("its graph is being recorded")
     return x.data
 
 

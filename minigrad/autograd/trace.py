@@ -19,16 +19,16 @@ class Trace:
         self.devices: set[Device] = set()
         self.before_replay: dict[Hashable, Callable[[], None]] = {}
         self.after_replay: dict[Hashable, Callable[[], None]] = {}
-        self._guards: dict[Hashable, tuple[Probe, tuple[object, ...]]] = {}
+        self.guards: dict[Hashable, tuple[Probe, tuple[object, ...]]] = {}
 
     def watch(self, key: Hashable, probe: Probe) -> None:
         """Remember what `probe` returns, unless the call has already read or set this state."""
-        if key not in self._guards and key not in self.after_replay:
-            self._guards[key] = probe, probe()
+        if key not in self.guards and key not in self.after_replay:
+            self.guards[key] = probe, probe()
 
     def holds(self) -> bool:
         """Whether every probe still returns the very objects that it did."""
-        for probe, then in self._guards.values():
+        for probe, then in self.guards.values():
             now = probe()
             if len(now) != len(then) or not all(map(operator.is_, now, then)):
                 return False

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -44,6 +46,18 @@ class Storage:
         self.version += 1
 
 
+Hook: TypeAlias = "Callable[[Variable], Variable | None]"
+
+
+class HookHandle(NamedTuple):
+    hooks: list[Any]
+    hook: Any
+
+    def remove(self) -> None:
+        if self.hook in self.hooks:
+            self.hooks.remove(self.hook)
+
+
 class Variable(Methods):
     """An array on the CPU or the GPU that remembers the operations which made it.
 
@@ -54,6 +68,7 @@ class Variable(Methods):
         "__weakref__",
         "_array",
         "_grad",
+        "_hooks",
         "_node",
         "_output",
         "_requires_grad",
@@ -64,6 +79,7 @@ class Variable(Methods):
 
     _array: Array
     _grad: Variable | None
+    _hooks: dict[int, list[Hook]] | None  # a leaf's, under output 0; a node keeps its outputs'
     _node: Context | None  # the call that made this Variable; None for a leaf
     _output: int  # which of that call's outputs it is
     _requires_grad: bool
@@ -82,23 +98,19 @@ class Variable(Methods):
         if device is not None:
             array = moved(array, as_device(device))
         shared = isinstance(data, Variable) and array is data._array
-        self._hold(array, data._storage if shared else Storage())
-        self.requires_grad = requires_grad
-
-    def _hold(self, array: Array, storage: Storage) -> None:
         self._array = array
-        self._storage = storage
-        self._grad = self._node = self._view_of = None
+        self._storage = data._storage if shared else Storage()
+        self._grad = self._node = self._view_of = self._hooks = None
         self._output = 0
-        self._requires_grad = False
+        self.requires_grad = requires_grad
 
     @property
     def data(self) -> Array:
         """The NumPy or CuPy array. Assigning to it copies in place."""
-        if (trace := mode.trace) is not None:
+        trace = mode.trace
+        if trace is not None and self._storage.born < trace.began and id(self) not in trace.guards:
             trace.devices.add(self.device)
-            if self._storage.born < trace.began:
-                trace.watch(id(self), lambda: (self._array, self._requires_grad))
+            trace.watch(id(self), self._identity)
         return self._array
 
     @data.setter
@@ -110,6 +122,10 @@ class Variable(Methods):
             self._edit()[...] = moved(array, self.device)
         else:  # `x.data -= step` has made its edit already
             self._edit()
+
+    def _identity(self) -> tuple[object, ...]:
+        hooks = self._hooks[0] if self._hooks else ()
+        return self._array, self._requires_grad, *hooks
 
     def _edit(self) -> Array:
         """The array, for a caller that is about to change it in place."""
@@ -156,6 +172,28 @@ class Variable(Methods):
     @property
     def is_leaf(self) -> bool:
         return self._node is None
+
+    def register_hook(self, hook: Hook) -> HookHandle:
+        """Call `hook` on this Variable's gradient. Its result, unless None, takes its place."""
+        if not self._requires_grad:
+            raise RuntimeError("register_hook: this Variable does not require a gradient")
+        owner = self._node or self
+        owner._hooks = owner._hooks or {}
+        hooks = owner._hooks.setdefault(self._output, [])
+        hooks.append(hook)
+        return HookHandle(hooks, hook)
+
+    def retain_grad(self) -> None:
+        """Have `grad` filled in, although this is no leaf."""
+        if self._node is None:
+            return
+        reference = weakref.ref(self)
+
+        def keep(gradient: Variable) -> None:
+            if (x := reference()) is not None:
+                x.grad = gradient.clone() if x.grad is None else x.grad + gradient
+
+        self.register_hook(keep)
 
     def detach(self) -> Variable:
         """The same memory, outside the graph."""
@@ -251,7 +289,11 @@ def wrap(array: Array, storage: Storage | None = None) -> Variable:
     """An operation's result as a Variable, unchecked. A view passes its input's `storage`."""
     x = Variable.__new__(Variable)
     # NumPy returns scalars where we want 0-d arrays.
-    x._hold(np.asarray(array) if isinstance(array, np.generic) else array, storage or Storage())
+    x._array = np.asarray(array) if isinstance(array, np.generic) else array
+    x._storage = storage or Storage()
+    x._grad = x._node = x._view_of = x._hooks = None
+    x._output = 0
+    x._requires_grad = False
     return x
 
 

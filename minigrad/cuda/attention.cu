@@ -1,5 +1,5 @@
 // Attention over packed sequences on tensor cores (sm_80 and later).
-// Specialised by T (bf16 or f16), WIDTH (of a head; a multiple of 4), CAUSAL and DROPOUT.
+// Specialised by T (bf16 or f16), WIDTH (of a head; a multiple of 4), CAUSAL, DROPOUT and BIAS.
 //
 // Vendors' kernels work in tiles of 64 positions or more, and a sentence has about 30. Here a warp
 // owns a window of 16 rows of the buffer and one head, whichever sequences those rows belong to,
@@ -19,10 +19,11 @@ constexpr int REGISTERS = 2 * STEPS;            // for one row, in each of the 4
 constexpr float LOG2_E = 1.44269504f;
 
 struct Matrix { T* data; i64 stride; };
-struct Side { const int *offsets, *index; i64 capacity; };
+struct Side { const int *offsets, *index, *positions; i64 capacity, max_length; };
 struct Problem {
   Side queries, keys;
   const unsigned* bits;  // dropout's: (query row, head, words)
+  const float* bias;     // (head, query position, key position)
   i64 sequences, heads, words;
   double scale, survivor_scale;
 };
@@ -181,10 +182,15 @@ DEVICE Span cover(Span a, Span b) {
 // One query's view of the 16 keys from `first` on.
 struct View {
   unsigned seen, kept = ~0u;  // a bit for each key, shifted to this lane's first column
+  const float* biases;        // from that column on
 
   DEVICE View(const Problem& p, int query, int head, Span keys, int first) {
     int from = min(max(keys.begin - first, 0), 16), to = min(max(keys.end - first, 0), 16);
     seen = (1u << to) - (1u << from) >> 2 * lane_column();
+    if (BIAS && from < to) {
+      i64 line = head * p.queries.max_length + p.queries.positions[query];
+      biases = p.bias + line * p.keys.max_length + first - keys.begin + 2 * lane_column();
+    }
     if (DROPOUT && from < to) {
       const unsigned* words = p.bits + (query * p.heads + head) * p.words;
       int position = first - keys.begin, word = position >> 5;
@@ -194,6 +200,12 @@ struct View {
   }
 
   DEVICE bool sees(int n, int j) const { return seen >> 8 * n + j & 1; }
+
+  // A seen key's score, as an exponent of 2.
+  DEVICE float score(float dot, float scale, int n, int j) const {
+    return BIAS ? (dot * scale + biases[8 * n + j]) * LOG2_E : dot * (scale * LOG2_E);
+  }
+
   DEVICE bool keeps(int n, int j) const { return kept >> 8 * n + j & 1; }
 };
 
@@ -206,7 +218,7 @@ attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, float
   Tile Q = w.read(q, w.first, p.queries.offsets[p.sequences]);
   Span keys[2] = {partners<true>(p, w.row(0)), partners<true>(p, w.row(1))};
   Span all = cover(keys[0], keys[1]);
-  float scale = float(p.scale) * LOG2_E, top[2] = {-3e38f, -3e38f}, sum[2] = {};
+  float scale = p.scale, top[2] = {-3e38f, -3e38f}, sum[2] = {};
   Sums Y;
   for (int key = all.begin; key < all.end; key += 16) {
     Tile K = w.read(k, key, all.end), V = w.read(v, key, all.end);
@@ -214,7 +226,7 @@ attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, float
     Scores s = dots(Q, K);
     float before[2] = {top[0], top[1]};
     EACH_SCORE {
-      SCORE(s) = views[h].sees(n, j) ? SCORE(s) * scale : -INFINITY;
+      SCORE(s) = views[h].sees(n, j) ? views[h].score(SCORE(s), scale, n, j) : -INFINITY;
       top[h] = max(top[h], SCORE(s));
     }
     EACH(h, 2) {
@@ -250,9 +262,10 @@ DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&querie
   float scale = p.scale, survivor_scale = p.survivor_scale;
   Scores s = dots(Q, K), d = dots(dY, V);
   EACH_SCORE {
-    float weight = power_of_two(SCORE(s) * (scale * LOG2_E) - queries[h].log_sum);
-    float factor = views[h].keeps(n, j) ? survivor_scale : 0;
     bool seen = views[h].sees(n, j);
+    float score = !BIAS || seen ? views[h].score(SCORE(s), scale, n, j) : 0;
+    float weight = power_of_two(score - queries[h].log_sum);
+    float factor = views[h].keeps(n, j) ? survivor_scale : 0;
     SCORE(s) = seen ? weight * factor : 0;
     SCORE(d) = seen ? weight * (SCORE(d) * factor - queries[h].delta) * scale : 0;
   }

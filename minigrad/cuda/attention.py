@@ -1,18 +1,16 @@
 """Packed attention, whose gradients land side by side if their inputs lay that way."""
 
 import itertools
-import struct
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import cupy
-import numpy as np
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import HALVES, float32
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.launching import Program, ceil_div, compute_capability, dense, program
+from minigrad.cuda.launching import Program, by_value, ceil_div, compute_capability, dense, program
 
 WARPS = 4
 
@@ -20,62 +18,78 @@ _shared_gradients: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDi
 
 
 @replaces("packed.attention_forward")
-def attention_forward(q: Array, k: Array, v: Array, how: Any) -> tuple[Array, Array]:
-    kernels = _kernels(q, k, how)
+def attention_forward(
+    q: Array, k: Array, v: Array, bias: Array | None, how: Any
+) -> tuple[Array, Array]:
+    kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     y, log_sums = cupy.empty(q.shape, q.dtype), cupy.empty(q.shape[:2], float32)
-    _launch(kernels, "attention_forward", q, how, *map(_readable, (q, k, v)), y, log_sums)
+    _launch(kernels, "attention_forward", q, bias, how, *map(_readable, (q, k, v)), y, log_sums)
     return y, log_sums
 
 
 @replaces("packed.attention_backward")
 def attention_backward(
-    dy: Array, q: Array, k: Array, v: Array, how: Any, y: Array, log_sums: Array | None
+    dy: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    bias: Array | None,
+    how: Any,
+    y: Array,
+    log_sums: Array | None,
+    with_dbias: bool,
 ) -> tuple[Array, ...]:
-    kernels = _kernels(q, k, how)
+    kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
+    require(not with_dbias, "the kernels give no gradient for the bias")
     require(log_sums is not None, "the formula ran the forward pass")
     dq, dk, dv = _gradients_for(q, k, v)
     q, k, v, dy = map(_readable, (q, k, v, dy))
     notes = cupy.empty((len(q), 4 * q.shape[1]), float32)
-    _launch(kernels, "attention_backward_queries", q, how, q, k, v, y, dy, log_sums, notes, dq)
-    _launch(kernels, "attention_backward_keys", k, how, q, k, v, dy, notes, dk, dv)
-    return dq, dk, dv
+    arrays = q, k, v, y, dy, log_sums, notes, dq
+    _launch(kernels, "attention_backward_queries", q, bias, how, *arrays)
+    _launch(kernels, "attention_backward_keys", k, bias, how, q, k, v, dy, notes, dk, dv)
+    return dq, dk, dv, None
 
 
-def _kernels(q: Array, k: Array, how: Any) -> Program:
+def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
     width = q.shape[2]
     require(q.dtype in HALVES, "tensor cores take bfloat16 or float16")
     require(compute_capability() >= 80, "the kernels need compute capability 8.0")
     require(0 < width <= 128 and width % 4 == 0, "a head's width must be 4, 8, ... 128")
     require(max(len(q), len(k)) * q.shape[1] < 2**31 - 64, "there are too many rows")
-    dropout = how.bits is not None
-    return program("attention", T=q.dtype, WIDTH=width, CAUSAL=how.mask.causal, DROPOUT=dropout)
+    switches = {
+        "CAUSAL": how.mask.causal,
+        "DROPOUT": how.bits is not None,
+        "BIAS": bias is not None,
+    }
+    return program("attention", T=q.dtype, WIDTH=width, **switches)
 
 
-def _launch(kernels: Program, name: str, windowed: Array, how: Any, *arrays: Array) -> None:
+def _launch(
+    kernels: Program, name: str, windowed: Array, bias: Array | None, how: Any, *arrays: Array
+) -> None:
     """Launch a warp for each window and head of `windowed`. A 3-d array goes as a Matrix."""
     rows, heads, _ = windowed.shape
-    sides = [(dense(s.offsets), dense(s.index)) for s in (how.mask.queries, how.mask.keys)]
-    problem = _struct(
-        "10q2d",
-        *[n for offsets, index in sides for n in (offsets.data.ptr, index.data.ptr, len(index))],
-        0 if how.bits is None else how.bits.data.ptr,
-        len(sides[0][0]) - 1,
-        heads,
-        ceil_div(how.mask.keys.max_length, 32),
+    queries, keys = how.mask.queries, how.mask.keys
+    sides = [[dense(x) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
+    problem = by_value(
+        "15q2d",
+        *(*map(_pointer, sides[0]), len(queries.index), queries.max_length),
+        *(*map(_pointer, sides[1]), len(keys.index), keys.max_length),
+        *(_pointer(how.bits), _pointer(bias), len(queries.offsets) - 1, heads),
+        ceil_div(keys.max_length, 32),
         how.scale,
         how.survivor_scale,
     )
     arguments = [
-        _struct("2q", x.data.ptr, x.strides[0] // x.itemsize) if x.ndim == 3 else x for x in arrays
+        by_value("2q", x.data.ptr, x.strides[0] // x.itemsize) if x.ndim == 3 else x for x in arrays
     ]
     blocks = ceil_div(ceil_div(rows, 16) * heads, WARPS)
     kernels.launch(name, blocks, 32 * WARPS, problem, *arguments)
 
 
-def _struct(layout: str, *fields: float) -> np.ndarray[Any, Any]:
-    """CuPy passes a NumPy array of one element by value."""
-    packed = struct.pack(layout, *fields)
-    return np.frombuffer(packed, f"V{len(packed)}")
+def _pointer(x: Array | None) -> int:
+    return 0 if x is None else x.data.ptr
 
 
 def _readable(x: Array) -> Array:

@@ -1,10 +1,12 @@
 """What every launcher needs: compiled kernels, and arrays laid out as kernels expect them."""
 
 import math
+import struct
 from functools import cache
 from typing import Any
 
 import cupy
+import numpy as np
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType
@@ -44,6 +46,12 @@ def dense(x: Array | None, dtype: DType | None = None) -> Array:
     if dtype is not None and x.dtype != dtype:
         return x.astype(dtype, order="C")
     return x if x.flags.c_contiguous and x.data.ptr % 16 == 0 else x.copy(order="C")
+
+
+def by_value(layout: str, *fields: float) -> Array:
+    """A kernel's struct argument, laid out as `struct.pack` does it."""
+    packed = struct.pack(layout, *fields)
+    return np.frombuffer(packed, f"V{len(packed)}")
 
 
 def pack_size(length: int) -> int:

@@ -4,14 +4,16 @@ import math
 
 from minigrad.autograd.modes import using
 from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import bool_, widened
-from minigrad.functional.arguments import check_floats, check_probability, check_variables, refuse
+from minigrad.backend.dtypes import HALVES, bool_, widened
+from minigrad.functional.arguments import check_floats, check_variables, refuse
 from minigrad.functional.arithmetic import where
-from minigrad.functional.casting import cast, lower, widen
+from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.dropping import dropout
+from minigrad.functional.packed import checked_operands, packed_attention, scale_for
 from minigrad.functional.pointwise import check_broadcast
 from minigrad.functional.products import Product
+from minigrad.functional.sequences import Mask, Sequences
 
 
 def scaled_dot_product_attention(
@@ -35,6 +37,8 @@ def scaled_dot_product_attention(
     check_variables(name, q, attn_mask)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.size(-2) != v.size(-2):
         raise ValueError(f"{name}: shapes {q.shape}, {k.shape} and {v.shape} do not fit together")
+    if attn_mask is None and _suits_the_kernels(q, k, v):
+        return _as_packed(q, k, v, is_causal, dropout_p, scale)
     with using(autocast=None):
         scores = _scores(q, k) * (scale_for(q) if scale is None else scale)
         if is_causal:
@@ -65,16 +69,17 @@ def _masked_softmax(name: str, scores: Variable, mask: Variable) -> Variable:
     return where(blind, 0, where(blind, 0, scores).softmax(-1))
 
 
-def checked_operands(
-    name: str, q: Variable, k: Variable, v: Variable, dropout_p: float
-) -> tuple[Variable, Variable, Variable]:
-    check_floats(name, q, k, v)
-    check_probability(name, "dropout_p", dropout_p)
-    q, k, v = lower(q), lower(k), lower(v)
-    if not q.dtype == k.dtype == v.dtype:
-        raise TypeError(f"{name}: query, key and value are {q.dtype}, {k.dtype} and {v.dtype}")
-    return q, k, v
+def _suits_the_kernels(q: Variable, k: Variable, v: Variable) -> bool:
+    alike = q.ndim == 4 and k.shape == v.shape and q.shape[:2] == k.shape[:2]
+    return alike and q.is_cuda and q.dtype in HALVES and q.numel() * k.numel() > 0
 
 
-def scale_for(q: Variable) -> float:
-    return max(q.shape[-1], 1) ** -0.5
+def _as_packed(
+    q: Variable, k: Variable, v: Variable, causal: bool, dropout_p: float, scale: float | None
+) -> Variable:
+    """Without a mask, a batch (B, H, T, W) is B packed sequences of one length."""
+    batch, _, length, _ = q.shape
+    queries, keys = (Sequences.of_equal_length(batch, x.shape[2], x.device) for x in (q, k))
+    q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
+    y = packed_attention(q, k, v, Mask(queries, keys, causal), dropout_p, scale=scale)
+    return y.unflatten(0, (batch, length)).transpose(1, 2)

@@ -9,11 +9,16 @@ from minigrad.autograd.modes import using
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, namespace
-from minigrad.functional.arguments import check_variables
+from minigrad.functional.arguments import (
+    check_floats,
+    check_probability,
+    check_shape,
+    check_variables,
+)
 from minigrad.functional.arithmetic import where
-from minigrad.functional.attention import checked_operands, scale_for
-from minigrad.functional.casting import cast, widen
+from minigrad.functional.casting import cast, lower, widen
 from minigrad.functional.dropping import draw_bits, survivor_scale, unpack
+from minigrad.functional.indexing import Unslice
 from minigrad.functional.joining import cat
 from minigrad.functional.probabilities import softmax_backward
 from minigrad.functional.rows import take_rows
@@ -40,27 +45,29 @@ class Group(NamedTuple):
 
 class PackedAttention(Function):
     @staticmethod
-    def forward(ctx: Context, q: Variable, k: Variable, v: Variable, how: Settings) -> Variable:
+    def forward(
+        ctx: Context, q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
+    ) -> Variable:
         with using(autocast=None):
-            y, statistics = attention_forward(q, k, v, how)
-        ctx.save_for_backward(q, k, v, how, y, statistics)
+            y, statistics = attention_forward(q, k, v, bias, how)
+        ctx.save_for_backward(q, k, v, bias, how, y, statistics)
         return y
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
-        return *attention_backward(dy, *ctx.saved_tensors), None
+        return *attention_backward(dy, *ctx.saved_tensors, ctx.needs_input_grad[3]), None
 
 
 @replaceable
 def attention_forward(
-    q: Variable, k: Variable, v: Variable, how: Settings
+    q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
 ) -> tuple[Variable, Variable | None]:
     """The output, and statistics that only the kernels make and use."""
     groups = _groups(how.mask)
     queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
     padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
     ys = [
-        (_weights(Q, K, group, how) * factor) @ V
+        (_weights(Q, K, bias, group, how) * factor) @ V
         for group, Q, K, V, factor in zip(groups, *padded, strict=True)
     ]
     return _pack(ys, queries, q), None
@@ -72,25 +79,41 @@ def attention_backward(
     q: Variable,
     k: Variable,
     v: Variable,
+    bias: Variable | None,
     how: Settings,
     y: Variable,
     statistics: Variable | None,
-) -> tuple[Variable, Variable, Variable]:
+    with_dbias: bool,
+) -> tuple[Variable | None, ...]:
     groups = _groups(how.mask)
     queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
     padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
-    dqs, dks, dvs = [], [], []
+    dqs, dks, dvs, dbias = [], [], [], None
     for group, dY, Q, K, V, factor in zip(groups, _pad(dy, queries), *padded, strict=True):
-        weights = _weights(Q, K, group, how)
-        dscores = softmax_backward(weights, (dY @ V.mT) * factor, False) * how.scale
+        weights = _weights(Q, K, bias, group, how)
+        dscores = softmax_backward(weights, (dY @ V.mT) * factor, False)
+        if bias is not None and with_dbias:
+            corner = _corner(*dscores.shape[2:])
+            part = Unslice.apply(dscores.sum(0), corner, bias.shape)
+            dbias = part if dbias is None else dbias + part
+        dscores = dscores * how.scale
         dqs.append(dscores @ K)
         dks.append(dscores.mT @ Q)
         dvs.append((weights * factor).mT @ dY)
-    return _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v)
+    return _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v), dbias
 
 
-def _weights(Q: Variable, K: Variable, group: Group, how: Settings) -> Variable:
-    return where(group.allowed, (Q @ K.mT) * how.scale, HIDDEN).softmax(-1)
+def _weights(
+    Q: Variable, K: Variable, bias: Variable | None, group: Group, how: Settings
+) -> Variable:
+    scores = (Q @ K.mT) * how.scale
+    if bias is not None:
+        scores = scores + bias[_corner(*scores.shape[2:])].to(scores.dtype)
+    return where(group.allowed, scores, HIDDEN).softmax(-1)
+
+
+def _corner(queries: int, keys: int) -> tuple[slice, ...]:
+    return slice(None), slice(queries), slice(keys)
 
 
 def _groups(mask: Mask) -> list[Group]:
@@ -157,11 +180,13 @@ def packed_attention(
     dropout_p: float = 0.0,
     *,
     scale: float | None = None,
+    bias: Variable | None = None,
 ) -> Variable:
     """Attention within each packed sequence: (N, H, W), (M, H, W), (M, H, W) -> (N, H, W).
 
-    Spare rows are never read. Their outputs and gradients are zero, as is the output of a query
-    that has no key.
+    `bias` (H, longest query, longest key) is added to the scores by head and by the positions in
+    the sequence, and must be finite. Spare rows are never read. Their outputs and gradients are
+    zero, as is the output of a query that has no key.
     """
     name = "packed_attention"
     q, k, v = checked_operands(name, query, key, value, dropout_p)
@@ -172,6 +197,23 @@ def packed_attention(
             f"{name}: this mask needs a query ({rows[0]}, H, W) and a key and value "
             f"({rows[1]}, H, W), but got {q.shape}, {k.shape} and {v.shape}"
         )
+    check_floats(name, q, bias)
+    check_shape(name, "bias", bias, (q.shape[1], mask.queries.max_length, mask.keys.max_length))
     bits = draw_bits(int(np.prod(_dropout_shape(q, mask))), dropout_p, q.device)
     how = Settings(mask, scale_for(q) if scale is None else scale, bits, survivor_scale(dropout_p))
-    return PackedAttention.apply(q, k, v, how)
+    return PackedAttention.apply(q, k, v, bias, how)
+
+
+def checked_operands(
+    name: str, q: Variable, k: Variable, v: Variable, dropout_p: float
+) -> tuple[Variable, Variable, Variable]:
+    check_floats(name, q, k, v)
+    check_probability(name, "dropout_p", dropout_p)
+    q, k, v = lower(q), lower(k), lower(v)
+    if not q.dtype == k.dtype == v.dtype:
+        raise TypeError(f"{name}: query, key and value are {q.dtype}, {k.dtype} and {v.dtype}")
+    return q, k, v
+
+
+def scale_for(q: Variable) -> float:
+    return max(q.shape[-1], 1) ** -0.5

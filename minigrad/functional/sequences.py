@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.autograd.tree import map_leaves
 from minigrad.autograd.variable import Variable
-from minigrad.backend.devices import DeviceLike
+from minigrad.backend.devices import DeviceLike, as_device, namespace
 from minigrad.functional.creation import arange
 
 
@@ -52,6 +52,14 @@ class Sequences:
         positions = np.zeros(capacity, np.int32)
         positions[:total] = np.arange(total) - offsets[index[:total]]
         return Sequences(Variable(offsets), Variable(index), Variable(positions), max_length)
+
+    @staticmethod
+    def of_equal_length(count: int, length: int, device: DeviceLike = None) -> Sequences:
+        """Made on the device itself, so this works inside `mg.compile`."""
+        xp = namespace(as_device(device))
+        index, positions = xp.divmod(xp.arange(count * length, dtype=np.int32), max(length, 1))
+        offsets = xp.arange(count + 1, dtype=np.int32) * length
+        return Sequences(Variable(offsets), Variable(index), Variable(positions), length)
 
     @property
     def capacity(self) -> int:

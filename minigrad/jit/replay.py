@@ -96,6 +96,8 @@ class Recording:
         trace = Trace()
         with using(trace=trace):
             self._result = map_leaves(_detached, self._call())
+        flatten(self._result, results := list[Any]())
+        trace.devices.update(x.device for x in results if isinstance(x, Variable))
         if any(x._storage in trace.after_replay for x in self._inputs):
             raise RuntimeError(
                 "mg.compile passes copies of the arguments, so an edit in place would be lost. "

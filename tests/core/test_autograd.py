@@ -193,3 +193,14 @@ def test_the_public_helper_catches_wrong_values_and_gradients():
         check_operation(Cube.apply, x, 3, reference=lambda x, _: x**2)
     with pytest.raises(mg.GradcheckError):
         check_operation(Cube.apply, x, 2)
+
+
+def test_hooks_see_the_whole_gradient_and_may_replace_it():
+    x, seen = leaf(3.0), []
+    h = x * 2
+    h.retain_grad()
+    h.register_hook(lambda g: g * 10)
+    x.register_hook(lambda g: seen.append(g.item()))
+    x.register_hook(lambda g: g * 0).remove()
+    (h + h).backward()
+    assert (h.grad.item(), seen, x.grad.item()) == (2, [40], 40)

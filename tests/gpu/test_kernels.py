@@ -90,6 +90,22 @@ def test_attention(agree, kind, width, dtype, dropout):
     agree(lambda q, k, v: F.packed_attention(q, k, v, mask, dropout), *inputs)
 
 
+def test_attention_with_a_bias(agree):
+    queries, keys = packing([20, 3, 40]), packing([7, 35, 18])
+    inputs = [with_nan_in_spare_rows(s, 2, 32, dtype=mg.bfloat16) for s in (queries, keys, keys)]
+    mask, bias = mg.Mask(queries, keys), randn(2, 40, 35).detach()
+    agree(lambda q, k, v: F.packed_attention(q, k, v, mask, bias=bias), *inputs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(50, 50), (1, 19), (640, 640)])
+def test_attention_without_a_mask(agree, causal, queries, keys):
+    inputs = [randn(3, 2, n, 64, dtype=mg.bfloat16) for n in (queries, keys, keys)]
+    with replacements.observe() as calls:
+        agree(lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=causal), *inputs)
+    assert any("attention_backward" in call.formula for call in calls)
+
+
 def test_attention_writes_the_gradient_of_a_fused_projection_in_one_piece(agree, monkeypatch):
     sequences = packing([20, 3, 40])
     x = with_nan_in_spare_rows(sequences, 3 * 2 * 32, dtype=mg.bfloat16)

@@ -4,10 +4,8 @@ from importlib.resources import files
 
 import pytest
 
-from minigrad.cuda.source import OPTIONS, specialised
+from minigrad.cuda.source import specialised
 from specialisations import OLDEST, SPECIALISATIONS
-
-nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc12 extra")
 
 
 def test_every_file_is_listed():
@@ -19,14 +17,6 @@ def test_every_file_is_listed():
     ("file", "architecture"),
     [(file, n) for file in SPECIALISATIONS for n in (75, 80, 90) if n >= OLDEST.get(file, 0)],
 )
-def test_compiles_without_warnings(file, architecture):
-    options = [option.encode() for option in (*OPTIONS, f"-arch=sm_{architecture}")]
+def test_compiles_without_warnings(file, architecture, compile_cuda):
     for constants in SPECIALISATIONS[file]:
-        _, program = nvrtc.nvrtcCreateProgram(
-            specialised(file, **constants).encode(), b"", 0, [], []
-        )
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-        nvrtc.nvrtcGetProgramLog(program, log)
-        nvrtc.nvrtcDestroyProgram(program)
-        assert (int(status), log.decode().strip("\0 ")) == (0, ""), constants
+        assert compile_cuda(specialised(file, **constants), architecture) == "", constants

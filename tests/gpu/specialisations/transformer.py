@@ -8,13 +8,14 @@ def norm(x, total, real, **constants):
 
 SPECIALISATIONS |= {
     "attention": [
-        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True},
-        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False},
-        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True},
+        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True, "BIAS": False},
+        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False, "BIAS": True},
+        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True, "BIAS": False},
     ],
     "columns": each_float(PACK=8),
     "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],
     "cross_entropy": each_float(PACK=8, TEAM=1024),
+    "elementwise": [{"RANK": 3, "PACK": 4, "Count": int64}],
     "layer_norm": [
         norm(bfloat16, bfloat16, float32, ADD=True, WIDTH=512, PACK=8, TEAM=32),
         norm(float16, float32, float32, ADD=True, WIDTH=8192, PACK=8, TEAM=256),

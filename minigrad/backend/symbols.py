@@ -1,0 +1,97 @@
+"""Stand-ins for arrays, which note down the elementwise functions that are applied to them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from minigrad.backend.devices import is_array
+from minigrad.backend.dtypes import DType, bool_
+
+_ALIKE_IN_C = (
+    "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh floor ceil rint trunc "
+    "erf erfc erfinv"
+)
+# The functions that can be noted down, by NumPy's name, and how CUDA spells them.
+NUMERIC = {name: f"{name}({{0}})" for name in _ALIKE_IN_C.split()} | {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "true_divide": "{0} / {1}",
+    "power": "power({0}, {1})",
+    "negative": "-{0}",
+    "absolute": "{0} <= 0 ? 0 - {0} : {0}",
+    "sign": "{0} != {0} ? {0} : ({0} > 0) - ({0} < 0)",
+    "maximum": "{0} != {0} || {0} > {1} ? {0} : {1}",
+    "minimum": "{0} != {0} || {0} < {1} ? {0} : {1}",
+    "where": "{0} ? {1} : {2}",
+    "bitwise_and": "{0} & {1}",
+    "bitwise_or": "{0} | {1}",
+    "bitwise_xor": "{0} ^ {1}",
+    "invert": "complement({0})",
+    "arcsin": "asin({0})",
+    "arccos": "acos({0})",
+    "arctan": "atan({0})",
+    "astype": "{0}",
+}
+BOOLEAN = {
+    "equal": "{0} == {1}",
+    "not_equal": "{0} != {1}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "isnan": "{0} != {0}",
+    "isinf": "isinf(double({0}))",
+    "isfinite": "isfinite(double({0}))",
+    "logical_and": "{0} && {1}",
+    "logical_or": "{0} || {1}",
+    "logical_not": "!{0}",
+}
+SPELLINGS = NUMERIC | BOOLEAN
+
+
+class NotElementwise(Exception):
+    """A Symbol met something that cannot be noted down."""
+
+
+class Symbol:
+    """One element of an input, or `function` of Symbols and NumPy scalars."""
+
+    shape, ndim, size = (), 0, 1
+
+    def __init__(self, dtype: DType, function: str = "", operands: Sequence[Any] = ()) -> None:
+        self.dtype, self.function, self.operands = dtype, function, operands
+
+    @staticmethod
+    def of(function: str, operands: Sequence[Any], dtype: DType) -> Symbol:
+        if function not in SPELLINGS:
+            raise NotElementwise(f"there is no spelling of {function} in CUDA")
+        if any(map(is_array, operands)):
+            raise NotElementwise("it uses a Variable that is not one of its arguments")
+        return Symbol(bool_ if function in BOOLEAN else dtype, function, operands)
+
+    def astype(self, dtype: DType, **layout: object) -> Symbol:
+        return self if dtype == self.dtype else Symbol(dtype, "astype", [self])
+
+    def __add__(self, other: Symbol) -> Symbol:  # the engine sums gradients this way
+        return Symbol(self.dtype, "add", [self, other])
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotElementwise(f"it needs a whole array's `{name}`")
+
+
+class Expression:
+    """How to get one element of each output from one element of each input."""
+
+    def __init__(self, inputs: Sequence[Symbol], outputs: Sequence[Symbol]) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self.steps: dict[Symbol, None] = {}  # each after its operands
+        for output in outputs:
+            self._visit(output)
+
+    def _visit(self, x: Any) -> None:
+        if isinstance(x, Symbol) and x.function and x not in self.steps:
+            for operand in x.operands:
+                self._visit(operand)
+            self.steps[x] = None

@@ -110,6 +110,7 @@ class AddLayerNorm(Module):
         normalized_shape: int | Sequence[int],
         eps: float = 1e-5,
         *,
+        bias: bool = True,
         dropout: float = 0.0,
         input_bias: bool = False,
         device: DeviceLike = None,
@@ -119,7 +120,7 @@ class AddLayerNorm(Module):
         check_probability("AddLayerNorm", "dropout", dropout)
         self.normalized_shape, self.eps, self.dropout = shape_of([normalized_shape]), eps, dropout
         self.weight = Parameter(F.ones(self.normalized_shape, device=device, dtype=dtype))
-        self.bias = Parameter(F.zeros_like(self.weight))
+        self.bias = Parameter(F.zeros_like(self.weight)) if bias else None
         self.input_bias = Parameter(F.zeros_like(self.weight)) if input_bias else None
 
     def forward(self, input: Variable, residual: Variable) -> tuple[Variable, Variable]:

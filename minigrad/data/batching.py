@@ -45,7 +45,8 @@ class PackedBatcher:
         if self.group_by_length:
             order = order[self.lengths[order].max(1).argsort(kind="stable")]
         totals = np.pad(self.lengths[order].T.cumsum(1), [(0, 0), (1, 0)])
-        batches, start = [], 0
+        batches: list[Integers] = []
+        start = 0
         while start < len(order):
             ends = [side.searchsorted(side[start] + self.capacity, "right") - 1 for side in totals]
             end = min(*ends, start + self.max_sequences)

@@ -56,10 +56,10 @@ def find_model_class(settings: ModelSettings) -> type[nn.Module]:
     return found
 
 
-def build_model(settings: ModelSettings, device: Device, **from_task: Any) -> nn.Module:
+def build_model(settings: ModelSettings, device: Device, **arguments: Any) -> nn.Module:
     model_class = find_model_class(settings)
     try:
-        model = model_class(**from_task, **settings.arguments)
+        model = model_class(**arguments, **settings.arguments)
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"model: {error}") from None
     return model.to(device)

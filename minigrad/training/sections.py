@@ -119,7 +119,7 @@ def _known_keys(schema: type[Section]) -> Iterator[str]:
     for name, field in schema.model_fields.items():
         yield field.alias or name
         for inner in (field.annotation, *get_args(field.annotation)):
-            if inspect.isclass(inner) and Section in inner.__mro__:
+            if isinstance(inner, type) and issubclass(inner, Section):
                 yield from (f"{name}.{key}" for key in _known_keys(inner))
 
 

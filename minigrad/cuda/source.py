@@ -1,5 +1,6 @@
 """The text that NVRTC compiles: a .cu file, specialised by types and constants. Needs no GPU."""
 
+import re
 from importlib.resources import files
 
 import numpy as np
@@ -31,6 +32,13 @@ def specialised(file: str, **constants: DType | int) -> str:
         else f"constexpr int {name} = {int(value)};"
         for name, value in constants.items()
     ]
-    common, body = (files(__package__) / name for name in ("common.cuh", f"{file}.cu"))
-    parts = common.read_text("utf-8"), *definitions, f'#line 1 "{file}.cu"', body.read_text("utf-8")
-    return "\n".join(parts)
+    return "\n".join([_text("common.cuh"), *definitions, _text(f"{file}.cu")])
+
+
+def _text(name: str) -> str:
+    """A file's text, with the headers of this package that it includes written out."""
+    text = [f'#line 1 "{name}"']
+    for number, line in enumerate((files(__package__) / name).read_text("utf-8").splitlines(), 1):
+        header = re.fullmatch(r'#include "(\w+\.cuh)"', line)
+        text += [_text(header[1]), f'#line {number + 1} "{name}"'] if header else [line]
+    return "\n".join(text)

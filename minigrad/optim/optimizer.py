@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.autograd.modes import enable_grad, mode, no_grad, using, watch
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Device
+from minigrad.backend.dtypes import widened
 
 Group = dict[str, Any]
 
@@ -131,6 +132,10 @@ class Optimizer:
             state[name] = state[name].to(x.device)
         state[name]._edit()
         return state[name]
+
+    def _zeros_of(self, x: Variable, name: str) -> Variable:
+        """A piece of state that starts as zeros of x's shape, in float32 for 16-bit floats."""
+        return self._state_of(x, name, lambda: x.new_zeros(x.shape, dtype=widened(x.dtype)))
 
     def state_dict(self) -> dict[str, Any]:
         """As PyTorch's: parameters go by their number. The Variables are not copies."""

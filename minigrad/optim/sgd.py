@@ -1,19 +1,22 @@
 """Stochastic gradient descent."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import minigrad.functional as F
+from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import widened
+from minigrad.backend.dtypes import int64, widened
 from minigrad.functional.arguments import refuse
 from minigrad.functional.casting import widen
 from minigrad.optim.optimizer import Controls, Group, Optimizer, check_at_least_zero, commit
 
 
 class SGD(Optimizer):
-    """buffer = momentum buffer + grad + weight_decay x, and then x -= lr buffer."""
+    """buffer = momentum buffer + (1 - dampening) (grad + weight_decay x), then x -= lr buffer.
+
+    A parameter's first step is not dampened.
+    """
 
     def __init__(
         self,
@@ -28,26 +31,48 @@ class SGD(Optimizer):
         super().__init__(params, {**defaults, "weight_decay": weight_decay, "nesterov": nesterov})
 
     def _numbers(self, group: Group) -> tuple[float, ...]:
-        refuse("SGD", dampening=group["dampening"], maximize=group.get("maximize"))
-        if group["nesterov"] and not group["momentum"]:
-            raise ValueError("SGD: nesterov needs a momentum")
-        numbers = {name: float(group[name]) for name in ("lr", "momentum", "weight_decay")}
+        refuse("SGD", maximize=group.get("maximize"))
+        if group["nesterov"] and (group["dampening"] or not group["momentum"]):
+            raise ValueError("SGD: nesterov needs a momentum, and no dampening")
+        names = "lr", "momentum", "dampening", "weight_decay"
+        numbers = {name: float(group[name]) for name in names}
         check_at_least_zero("SGD", **numbers)
         return tuple(numbers.values())
 
     def _switches(self, group: Group) -> tuple[bool, ...]:
-        return bool(group["momentum"]), bool(group["nesterov"])
+        return bool(group["momentum"]), bool(group["dampening"]), bool(group["nesterov"])
 
     def _update(self, group: Group, params: list[Variable], controls: Controls) -> None:
-        dtype = widened(params[0].dtype)
-        lr, momentum, decay = controls.settings.to(dtype)
-        for x in params:
-            assert x.grad is not None
-            step = widen(x.grad) if controls.scale is None else widen(x.grad) * controls.scale
-            step = step + decay * widen(x)
-            if group["momentum"]:
-                buffer = self._state_of(x, "momentum_buffer", partial(F.zeros_like, x, dtype=dtype))
-                velocity = momentum * buffer + step
-                commit(buffer, velocity, controls.skip)
-                step = step + momentum * velocity if group["nesterov"] else velocity
-            commit(x, x - lr * step, controls.skip)
+        momentum, dampening, nesterov = self._switches(group)
+        steps = [self._steps(x) for x in params if momentum and dampening]
+        buffers = [self._zeros_of(x, "momentum_buffer") for x in params if momentum]
+        sgd_update(params, [x.grad for x in params], steps, buffers, controls, nesterov)
+
+    def _steps(self, x: Variable) -> Variable:
+        """Only the device knows whether the first step was skipped, so it counts them."""
+        begun = "momentum_buffer" in self.state[x]
+        return self._state_of(x, "step", lambda: x.new_full((), begun, dtype=int64))
+
+
+@replaceable
+def sgd_update(
+    params: Sequence[Variable],
+    grads: Sequence[Any],
+    steps: Sequence[Variable],
+    buffers: Sequence[Variable],
+    controls: Controls,
+    nesterov: bool,
+) -> None:
+    """`buffers` is empty without momentum, and `steps` without dampening."""
+    lr, momentum, dampening, decay = controls.settings.to(widened(params[0].dtype))
+    for n, (x, grad) in enumerate(zip(params, grads, strict=True)):
+        g = widen(grad) if controls.scale is None else widen(grad) * controls.scale
+        g = g + decay * widen(x)
+        if steps:
+            g = F.where(steps[n] == 0, g, (1 - dampening) * g)
+            commit(steps[n], steps[n] + 1, controls.skip)
+        if buffers:
+            velocity = momentum * buffers[n] + g
+            commit(buffers[n], velocity, controls.skip)
+            g = g + momentum * velocity if nesterov else velocity
+        commit(x, x - lr * g, controls.skip)

@@ -2,13 +2,22 @@
 
 import math
 
+import numpy as np
+
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
+from minigrad.backend.dtypes import float64
 
 __all__ = [
+    "calculate_gain",
     "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -40,12 +49,74 @@ def normal_(tensor: Variable, mean: float = 0.0, std: float = 1.0) -> Variable:
 
 
 def xavier_uniform_(tensor: Variable, gain: float = 1.0) -> Variable:
-    bound = gain * math.sqrt(6 / sum(_fans(tensor)))
+    bound = gain * math.sqrt(6 / max(sum(_fans(tensor)), 1))
     return uniform_(tensor, -bound, bound)
 
 
 def xavier_normal_(tensor: Variable, gain: float = 1.0) -> Variable:
-    return normal_(tensor, std=gain * math.sqrt(2 / sum(_fans(tensor))))
+    return normal_(tensor, std=gain * math.sqrt(2 / max(sum(_fans(tensor)), 1)))
+
+
+def kaiming_uniform_(
+    tensor: Variable, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Variable:
+    """Uniform with deviation gain / sqrt(fan). `a` is a leaky ReLU's negative slope."""
+    bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound)
+
+
+def kaiming_normal_(
+    tensor: Variable, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Variable:
+    return normal_(tensor, std=_kaiming_deviation(tensor, a, mode, nonlinearity))
+
+
+def trunc_normal_(
+    tensor: Variable, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Variable:
+    """Normal, but only between the values a and b, which are not multiples of `std`."""
+    from scipy.stats import truncnorm
+
+    if not (a < b and std > 0):
+        raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a}, {b} and {std}")
+    # The middle of each step of the generator, as a quantile of 0 would be the bound itself.
+    quantiles = F.rand(tensor.shape, dtype=float64).numpy() + 2**-25
+    tensor.data = truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std)
+    return tensor
+
+
+def orthogonal_(tensor: Variable, gain: float = 1) -> Variable:
+    """As a matrix (len(tensor), the rest), its rows or columns are orthogonal, of length `gain`."""
+    rows, columns = len(tensor), _fans(tensor)[0]
+    q, r = np.linalg.qr(F.randn(max(rows, columns), min(rows, columns), dtype=float64).numpy())
+    q = gain * q * np.copysign(1, r.diagonal())  # QR's own signs would bias the draw
+    tensor.data = (q.T if rows < columns else q).reshape(tensor.shape)
+    return tensor
+
+
+def eye_(tensor: Variable) -> Variable:
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_: expected a matrix, but got shape {tensor.shape}")
+    tensor.data = np.eye(len(tensor), tensor.shape[1])
+    return tensor
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on a layer's weights that makes up for the nonlinearity after it."""
+    slope = 0.01 if param is None else param
+    gains = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+    gains |= {f"conv{kind}{rank}d": 1 for kind in ("", "_transpose") for rank in (1, 2, 3)}
+    gains["leaky_relu"] = math.sqrt(2 / (1 + slope**2))
+    if nonlinearity not in gains:
+        raise ValueError(f"calculate_gain: {nonlinearity!r} is not one of {', '.join(gains)}")
+    return gains[nonlinearity]
+
+
+def _kaiming_deviation(weight: Variable, a: float, mode: str, nonlinearity: str) -> float:
+    fans = dict(zip(("fan_in", "fan_out"), _fans(weight), strict=True))
+    if mode not in fans:
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
 
 
 def _fans(weight: Variable) -> tuple[int, int]:

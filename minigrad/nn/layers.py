@@ -7,6 +7,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.arguments import check_probability, refuse, shape_of
+from minigrad.functional.inplace import edit
 from minigrad.nn import init
 from minigrad.nn.module import Module, Parameter
 
@@ -99,6 +100,58 @@ class LayerNorm(Module):
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
+class RMSNorm(Module):
+    """Divide the trailing axes by the root of their mean square, then scale them."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.eps = shape_of([normalized_shape]), eps
+        ones = F.ones(self.normalized_shape, device=device, dtype=dtype)
+        self.weight = Parameter(ones) if elementwise_affine else None
+
+    def forward(self, input: Variable) -> Variable:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, eps={self.eps}"
+
+
+class GroupNorm(Module):
+    """Bring each channel group of (N, C, ...) to mean 0 and variance 1, then scale and shift."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: {num_channels} channels make no {num_groups} equal groups"
+            )
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        ones = F.ones(num_channels, device=device, dtype=dtype)
+        self.weight = Parameter(ones) if affine else None
+        self.bias = Parameter(F.zeros_like(ones)) if affine else None
+
+    def forward(self, input: Variable) -> Variable:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}"
+
+
 class AddLayerNorm(Module):
     """The end of a residual branch: total = residual + dropout(input), and total's layer norm.
 
@@ -142,24 +195,34 @@ class AddLayerNorm(Module):
 class Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
-        refuse("Dropout", inplace=inplace)
         check_probability("Dropout", "p", p)
-        self.p = p
+        self.p, self.inplace = p, inplace
 
     def forward(self, input: Variable) -> Variable:
+        if self.inplace and self.training:
+            return edit(input, F.dropout, self.p)
         return F.dropout(input, self.p, self.training)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
 
 
-class ReLU(Module):
-    def __init__(self, inplace: bool = False) -> None:
+class Flatten(Module):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
-        refuse("ReLU", inplace=inplace)
+        self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Variable) -> Variable:
-        return F.relu(input)
+        return F.flatten(input, self.start_dim, self.end_dim)
+
+
+class Unflatten(Module):
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Variable) -> Variable:
+        return F.unflatten(input, self.dim, self.unflattened_size)
 
 
 class Identity(Module):

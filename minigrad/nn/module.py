@@ -14,6 +14,7 @@ from minigrad.backend import dtypes
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.casting import destination
+from minigrad.nn.hooks import Handle, Hook, call_with_hooks
 
 
 class Parameter(Variable):
@@ -38,12 +39,27 @@ class Module:
 
     _training = True
     _buffers: Mapping[str, bool] = {}  # name -> whether state_dict holds it
+    _hooks: tuple[Hook, ...] = ()
 
     forward: Callable[..., Any]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._watch()
+        if self._hooks:
+            return call_with_hooks(self, self._hooks, args, kwargs)
         return self.forward(*args, **kwargs)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Handle:
+        """Call `hook(module, args)` before `forward`. It may return other arguments."""
+        return Handle(self, Hook(hook, True, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Handle:
+        """Call `hook(module, args, output)` after `forward`. It may return another output."""
+        return Handle(self, Hook(hook, False, with_kwargs), prepend)
 
     def _watch(self) -> None:
         watch(self, lambda: tuple(vars(self).values()))
@@ -131,9 +147,9 @@ class Module:
         fn(self)
         return self
 
-    def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for x in self.parameters():
+            x.grad = None if set_to_none or x.grad is None else x.grad.detach().zero_()
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         for parameter in self.parameters():
@@ -163,6 +179,12 @@ class Module:
 
     def float(self) -> Self:
         return self.to(dtypes.float32)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(dtypes.bfloat16)
 
     def _state(self) -> dict[str, Variable]:
         return {

@@ -1,4 +1,4 @@
-"""Gradient clipping."""
+"""Gradient clipping and activation checkpointing."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,8 +7,15 @@ from minigrad.autograd.modes import no_grad
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
 from minigrad.functional.casting import widen
+from minigrad.nn.recomputing import checkpoint
 
-__all__ = ["clip_coefficient", "clip_grad_norm_", "get_total_norm"]
+__all__ = [
+    "checkpoint",
+    "clip_coefficient",
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "get_total_norm",
+]
 
 
 @no_grad()
@@ -53,6 +60,16 @@ def clip_grad_norm_(
             grad._edit()
         scale_all(grads, clip_coefficient(norm, max_norm))
     return norm
+
+
+@no_grad()
+def clip_grad_value_(parameters: Variable | Iterable[Variable], clip_value: float) -> None:
+    """Bring each element of the gradients into [-clip_value, clip_value], in place."""
+    if not clip_value >= 0:
+        raise ValueError(f"clip_value must not be negative, but is {clip_value}")
+    for x in _listed(parameters):
+        if x.grad is not None:
+            x.grad.clamp_(-clip_value, clip_value)
 
 
 @replaceable

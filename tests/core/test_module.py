@@ -1,4 +1,5 @@
 import copy
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -83,3 +84,79 @@ def test_autocast_lowers_products_and_keeps_weights_and_gradients_float32(device
     loss.backward()
     assert (logits.dtype, loss.dtype) == (mg.bfloat16, mg.float32)
     assert {x.dtype for p in model.parameters() for x in (p, p.grad)} == {mg.float32}
+
+
+def test_hooks_run_in_order_and_replace_arguments_and_outputs():
+    layer, x = nn.Identity(), mg.ones(())
+    layer.register_forward_pre_hook(lambda module, args: args[0] + 1)
+    layer.register_forward_pre_hook(lambda module, args: (args[0] * 3,), prepend=True)
+    handle = layer.register_forward_hook(lambda module, args, y: y * args[0])
+    assert layer(x).item() == 16
+    handle.remove()
+    seen = []
+    with (
+        layer.register_forward_pre_hook(lambda _, a, k: ((), {"input": a[0]}), with_kwargs=True),
+        layer.register_forward_hook(lambda _, a, k, y: seen.append((a, *k)), with_kwargs=True),
+    ):
+        assert layer(x).item() == 4
+    assert (layer(x).item(), seen) == (4, [((), "input")])
+
+
+def test_a_replay_notices_hooks_and_new_items(device):
+    model, x = nn.Sequential(nn.Identity()), mg.ones((), device=device)
+    compiled = mg.compile(lambda x: model(x) + 1)
+
+    def results():
+        return {compiled(x).item() for _ in range(3)}
+
+    assert results() == {2}
+    with model[0].register_forward_hook(lambda module, args, y: -y):
+        assert results() == {0}
+        model.append(nn.ReLU())
+        assert results() == {1}
+    assert results() == {2}
+
+
+def test_containers_name_their_items_as_pytorch_does(torch):
+    def keys(library):
+        nn, model = library.nn, library.nn.Module()
+        model.named = nn.Sequential(OrderedDict(a=nn.Linear(1, 1), b=nn.Linear(1, 2, False)))
+        model.named.add_module("c", nn.LayerNorm(2))
+        model.tail = model.named[1:]
+        model.list = nn.ModuleList([nn.Linear(1, 1), nn.Linear(1, 2), nn.Linear(1, 3)])
+        model.list.insert(1, nn.LayerNorm(4))
+        del model.list[0]
+        model.list += [model.list.pop(1)]
+        model.list[-2] = nn.Linear(5, 5)
+        model.dict = nn.ModuleDict({"z": nn.Linear(1, 1), "y": nn.Linear(1, 2)})
+        model.dict.update([("x", model.dict.pop("z"))])
+        model.values = nn.ParameterList([library.ones(1)]).append(nn.Parameter(library.ones(2)))
+        model.by_name = nn.ParameterDict({"a": library.ones(3)})
+        model.by_name["b"] = nn.Parameter(library.ones(4))
+        assert "x" in model.dict and "z" not in model.dict and len(model.by_name) == 2
+        assert model.named(library.ones(1)).shape == (2,)
+        return [(name, tuple(x.shape)) for name, x in model.state_dict().items()]
+
+    assert keys(mg) == keys(torch)
+
+
+def test_containers_refuse_what_they_could_not_find_again():
+    for key in "train", "_hooks", "a.b":
+        with pytest.raises(KeyError, match=key):
+            nn.ModuleDict({key: nn.ReLU()})
+    with pytest.raises(TypeError, match="holds Modules, not function"):
+        nn.Sequential(mg.relu)
+    with pytest.raises(KeyError, match="'1' is taken"):
+        nn.Sequential(nn.ReLU(), nn.ReLU())[1:].append(nn.Identity())
+
+
+def test_halves_and_gradients_zeroed_in_place():
+    layer = nn.Linear(2, 1)
+    layer(mg.ones(2)).backward()
+    assert layer.half().weight.dtype == mg.float16
+    assert layer.bfloat16().weight.grad.dtype == mg.bfloat16
+    grad = layer.weight.grad
+    layer.zero_grad(set_to_none=False)
+    assert grad.tolist() == layer.weight.grad.tolist() == [[0, 0]]
+    layer.zero_grad()
+    assert layer.weight.grad is None

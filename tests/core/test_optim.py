@@ -4,11 +4,18 @@ from numpy.testing import assert_allclose
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.testing import TOLERANCES
 
 SETTINGS = [
     ("SGD", {"lr": 0.1}),
     ("SGD", {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1}),
     ("SGD", {"lr": 0.1, "momentum": 0.9, "nesterov": True}),
+    ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.4, "weight_decay": 0.1}),
+    ("RMSprop", {"lr": 0.01}),
+    (
+        "RMSprop",
+        {"alpha": 0.8, "eps": 1e-2, "weight_decay": 0.1, "momentum": 0.5, "centered": True},
+    ),
     ("Adam", {"lr": 0.1, "weight_decay": 0.1}),
     ("AdamW", {"lr": 0.1, "betas": (0.8, 0.9), "eps": 1e-3, "weight_decay": 0.3}),
 ]
@@ -76,6 +83,37 @@ def test_a_skipped_step_and_a_reloaded_state_leave_no_trace(name, settings, devi
     assert bits(broken) == bits(plain)
 
 
+@each_optimizer
+@pytest.mark.parametrize("dtype", [mg.float32, mg.bfloat16, mg.float64], ids=str)
+def test_replays_follow_a_schedule_of_rate_and_momentum(name, settings, dtype, device):
+    def trained(prepare, device):
+        x = nn.Parameter(mg.tensor(arrays(0)[2], dtype=dtype, device=device))
+        optimizer = getattr(optim, name)([x], **settings)
+        schedule = optim.lr_scheduler.OneCycleLR(optimizer, 0.05, 6, pct_start=0.5)
+
+        @prepare
+        def step():
+            optimizer.zero_grad()
+            x.square().sum().backward()
+            optimizer.step()
+
+        for _ in range(6):
+            step()
+            schedule.step()
+        return x.double().numpy()
+
+    compiled = trained(mg.compile, device)
+    assert compiled.tobytes() == trained(lambda step: step, device).tobytes()
+    assert_allclose(compiled, trained(lambda step: step, "cpu"), atol=TOLERANCES[dtype])
+
+
+def test_clipping_by_value(device):
+    x, unused = (nn.Parameter(mg.zeros(3, device=device)) for _ in range(2))
+    x.grad = mg.tensor([-3.0, 0.5, 2.0], device=device)
+    nn.utils.clip_grad_value_([x, unused], 1)
+    assert (x.grad.tolist(), unused.grad) == ([-1, 0.5, 1], None)
+
+
 def test_groups_have_their_own_settings():
     a, b = nn.Parameter(mg.ones(())), nn.Parameter(mg.ones(()))
     optimizer = optim.SGD([{"params": [a]}, {"params": [b], "lr": 0.5}], lr=0.25)
@@ -107,3 +145,49 @@ def test_schedules(schedule, arguments, rates):
     for rate in rates:
         assert optimizer.param_groups[0]["lr"] == pytest.approx(rate)
         scheduler.step()
+
+
+def warm_up_then_cosine(schedules, optimizer):
+    parts = schedules.LinearLR(optimizer, 0.1, 1, 3), schedules.CosineAnnealingLR(optimizer, 9)
+    return schedules.SequentialLR(optimizer, list(parts), [3])
+
+
+SCHEDULES = [
+    lambda s, o: s.LambdaLR(o, [lambda n: 1 / (n + 1), lambda n: 0.9**n]),
+    lambda s, o: s.StepLR(o, 3, 0.5),
+    lambda s, o: s.MultiStepLR(o, [7, 2, 2]),
+    lambda s, o: s.ExponentialLR(o, 0.9),
+    lambda s, o: s.LinearLR(o),
+    lambda s, o: s.CosineAnnealingLR(o, 8, 0.01),
+    lambda s, o: s.OneCycleLR(o, [1, 2], 12),
+    lambda s, o: s.OneCycleLR(o, 1, epochs=3, steps_per_epoch=4, anneal_strategy="linear"),
+    lambda s, o: s.OneCycleLR(o, 1, 12, pct_start=0.0, cycle_momentum=False),
+    warm_up_then_cosine,
+    lambda s, o: s.ReduceLROnPlateau(o, patience=1, cooldown=1, min_lr=[0, 0.02]),
+    lambda s, o: s.ReduceLROnPlateau(o, "max", 0.5, 0, threshold=0.3, threshold_mode="abs"),
+]
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_schedules_follow_pytorch_across_a_reload(schedule, name, torch):
+    def start(library):
+        a, b = (library.nn.Parameter(library.ones(())) for _ in range(2))
+        groups = [{"params": [a]}, {"params": [b], "lr": 0.5}]
+        optimizer = getattr(library.optim, name)(groups, lr=2)
+        return optimizer, schedule(library.optim.lr_scheduler, optimizer)
+
+    def settings(optimizer):
+        return [(g["lr"], *g.get("betas", [g.get("momentum")])) for g in optimizer.param_groups]
+
+    (optimizer, ours), (their_optimizer, theirs) = start(mg), start(torch)
+    for metric in [5, 4, 4, 4.2, 4, 3, 3.5, np.nan, 6, 6.1, 3]:
+        assert_allclose(settings(optimizer), settings(their_optimizer), 1e-9)
+        their_optimizer.step()
+        for scheduler in ours, theirs:
+            scheduler.step(*[metric] * (type(scheduler).__name__ == "ReduceLROnPlateau"))
+        saved = optimizer.state_dict(), ours.state_dict()
+        optimizer, ours = start(mg)
+        optimizer.load_state_dict(saved[0])
+        ours.load_state_dict(saved[1])
+    assert_allclose(ours.get_last_lr(), theirs.get_last_lr(), 1e-9)

@@ -1,0 +1,205 @@
+"""Layers against PyTorch's, with copied weights: keys, values, and every gradient."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import minigrad as mg
+from minigrad import nn, optim
+from minigrad.autograd.tree import flatten, map_leaves
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.normal(size=shape)
+
+
+def hidden(*shape):
+    """A mask that leaves every query its first key."""
+    return (RNG.random(shape) < 0.4) & (np.arange(shape[-1]) > 0)
+
+
+def future(size):
+    return np.triu(np.ones((size, size), bool), 1)
+
+
+def leaves(tree):
+    flatten(tree, found := [])
+    return [x for x in found if x is not None]
+
+
+@pytest.fixture
+def compare(torch, device):
+    def run(module, tensor, args, kwargs):
+        made = {}  # an array given twice is one Variable, as in self-attention
+
+        def convert(x):
+            return made.setdefault(id(x), tensor(x)) if isinstance(x, np.ndarray) else x
+
+        inputs = [x.requires_grad_() for x in leaves(map_leaves(convert, args)) if floats(x)]
+        outputs = leaves(module(*map_leaves(convert, args), **map_leaves(convert, kwargs)))
+        rng = np.random.default_rng(1)
+        sum((y * tensor(rng.normal(size=y.shape))).sum() for y in outputs).backward()
+        parameters = [x for _, x in sorted(module.named_parameters())]
+        return [y.detach().cpu().numpy() for y in outputs + [x.grad for x in inputs + parameters]]
+
+    def floats(x):
+        return x.is_floating_point()
+
+    def compare(build, *args, **kwargs):
+        ours, theirs = build(nn).double().to(device), build(torch.nn).double()
+        assert list(ours.state_dict()) == list(theirs.state_dict())
+        for x in theirs.parameters():
+            x.data = torch.tensor(normal(*x.shape) / 2)
+        ours.load_state_dict({name: x.numpy() for name, x in theirs.state_dict().items()})
+        actual = run(ours, lambda x: mg.tensor(x, device=device), args, kwargs)
+        for a, b in zip(actual, run(theirs, torch.tensor, args, kwargs), strict=True):
+            assert_allclose(a, b, 1e-8, 1e-9, strict=True)
+
+    return compare
+
+
+@pytest.mark.filterwarnings("ignore:Support for mismatched")
+@pytest.mark.parametrize("need_weights", [True, False])
+@pytest.mark.parametrize(
+    "masks",
+    [
+        {},
+        {"attn_mask": hidden(4, 5), "key_padding_mask": hidden(3, 5)},
+        {"attn_mask": normal(6, 4, 5), "key_padding_mask": hidden(3, 5)},
+        {"key_padding_mask": normal(3, 5), "average_attn_weights": False},
+    ],
+)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"kdim": 3, "vdim": 7, "bias": False}, {"add_bias_kv": True, "add_zero_attn": True}],
+)
+def test_attention(options, masks, need_weights, compare):
+    key, value = (normal(5, 3, options.get(width, 8)) for width in ("kdim", "vdim"))
+    inputs = normal(4, 3, 8), key, value
+    compare(
+        lambda nn: nn.MultiheadAttention(8, 2, **options),
+        *inputs,
+        need_weights=need_weights,
+        **masks,
+    )
+
+
+@pytest.mark.parametrize("need_weights", [True, False])
+@pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.parametrize("padded", [False, True])
+def test_causal_self_attention(batch, padded, need_weights, compare):
+    x, options = normal(*batch, 4, 8), {"need_weights": need_weights, "is_causal": True}
+    options |= {"attn_mask": future(4), "key_padding_mask": hidden(*batch, 4) if padded else None}
+    compare(lambda nn: nn.MultiheadAttention(8, 2, batch_first=True), x, x, x, **options)
+
+
+@pytest.mark.parametrize("need_weights", [True, False])
+def test_is_causal_needs_no_mask(need_weights, device):
+    layer, x = nn.MultiheadAttention(8, 2).to(device), mg.randn(4, 3, 8, device=device)
+    mask = nn.Transformer.generate_square_subsequent_mask(4, device)
+    assert_array_equal(mask, np.where(future(4), -np.inf, 0))
+    causal = layer(x, x, x, need_weights=need_weights, is_causal=True)[0]
+    assert_allclose(causal, layer(x, x, x, attn_mask=mask)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("need_weights", [True, False])
+@pytest.mark.parametrize("blocked", [True, -np.inf])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_query_with_no_key_gives_zeros(blocked, need_weights, autocast, device):
+    layer = nn.MultiheadAttention(32, 2, batch_first=True).to(device)
+    x, free = mg.randn(2, 3, 32, device=device, requires_grad=True), type(blocked)(0)
+    padding = mg.tensor([[blocked] * 3, [free, free, blocked]], device=device)
+    with mg.autocast(enabled=autocast):
+        y, weights = layer(x, x, x, padding, need_weights)
+    y.sum().backward()
+    assert not y[0].any() and y[1].any()
+    assert weights is None or (not weights[0].any() and not weights[1, :, 2].any())
+    assert all(leaf.grad.isfinite().all() for leaf in (x, *layer.parameters()))
+
+
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+@pytest.mark.parametrize(
+    "options", [{}, {"norm_first": True, "activation": "gelu", "bias": False, "batch_first": True}]
+)
+def test_transformer(options, compare):
+    source, target = (normal(3, n, 8) if options else normal(n, 3, 8) for n in (5, 4))
+    masks = {"src_mask": hidden(5, 5), "tgt_mask": future(4), "memory_mask": hidden(4, 5)}
+    lengths = {"src": 5, "tgt": 4, "memory": 5}
+    masks |= {f"{name}_key_padding_mask": hidden(3, n) for name, n in lengths.items()}
+    compare(lambda nn: nn.Transformer(8, 2, 2, 2, 6, 0, **options), source, target, **masks)
+
+
+@pytest.mark.parametrize("name", ["RNN", "LSTM", "GRU"])
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("given_state", [False, True])
+@pytest.mark.parametrize(
+    "options", [{"bias": False}, {"num_layers": 2, "bidirectional": True, "batch_first": True}]
+)
+def test_recurrent_networks(name, options, batch, given_state, compare):
+    x = normal(*batch, 5, 3) if "batch_first" in options else normal(5, *batch, 3)
+    h, c = normal(2, options.get("num_layers", 1) ** 2, *batch, 4)
+    state = [(h, c) if name == "LSTM" else h] * given_state
+    compare(lambda nn: getattr(nn, name)(3, 4, **options), x, *state)
+
+
+def test_recurrent_options(compare):
+    compare(lambda nn: nn.LSTM(3, 4, 2, bidirectional=True, proj_size=2), normal(3, 2, 3))
+    compare(lambda nn: nn.RNN(3, 4, 2, "relu", False), normal(3, 2, 3))
+    compare(lambda nn: nn.GRU(3, 4, 2, dropout=1.0), normal(3, 2, 3))
+    compare(lambda nn: nn.GRU(3, 4, 2, dropout=0.5).eval(), normal(3, 2, 3))
+
+
+@pytest.mark.parametrize("name", ["RNNCell", "LSTMCell", "GRUCell"])
+@pytest.mark.parametrize("batch", [(), (2,), (0,)])
+def test_cells(name, batch, compare):
+    x, (h, c) = normal(*batch, 3), normal(2, *batch, 4)
+    compare(lambda nn: getattr(nn, name)(3, 4), x)
+    compare(lambda nn: getattr(nn, name)(3, 4, False), x, (h, c) if name == "LSTMCell" else h)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: nn.LSTM(32, 32, 2, dropout=0.2, bidirectional=True, proj_size=16),
+        lambda: nn.GRU(32, 32),
+        lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 2, 16), 2),
+    ],
+)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_compiled_training_equals_eager_training(build, autocast, device):
+    def losses(prepare):
+        mg.manual_seed(0)
+        model, x = build().to(device), mg.randn(4, 2, 32, device=device)
+        optimizer = optim.SGD(model.parameters(), 0.5)
+
+        @prepare
+        def step(x):
+            optimizer.zero_grad()
+            with mg.autocast(enabled=autocast):
+                loss = (leaves(model(x))[0].float() - 1).square().mean()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return [step(x).item() for _ in range(4)]
+
+    compiled = losses(mg.compile)
+    assert compiled[-1] < compiled[0]
+    assert compiled == losses(lambda step: step)
+
+
+def test_wrong_shapes_are_named():
+    attention, x = nn.MultiheadAttention(8, 2), mg.zeros(4, 3, 8)
+    for words, call in {
+        "among 3 heads": lambda: nn.MultiheadAttention(8, 3),
+        "do not fit together": lambda: attention(x, x[:, :1], x[:, :1]),
+        r"key_padding_mask has shape \(4, 3\)": lambda: attention(x, x, x, mg.zeros(4, 3)),
+        r"attn_mask has shape \(3, 4, 4\)": lambda: attention(x, x, x, attn_mask=mg.zeros(3, 4, 4)),
+        r"LSTM: the input has shape \(4, 3, 8\)": lambda: nn.LSTM(7, 2)(x),
+        r"GRU: hx has shape \(3, 2\)": lambda: nn.GRU(8, 2)(x, mg.zeros(3, 2)),
+        "has no steps": lambda: nn.GRU(8, 2)(x[:0]),
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            call()

@@ -55,9 +55,77 @@ def compare(torch, device):
         ours.load_state_dict({name: x.numpy() for name, x in theirs.state_dict().items()})
         actual = run(ours, lambda x: mg.tensor(x, device=device), args, kwargs)
         for a, b in zip(actual, run(theirs, torch.tensor, args, kwargs), strict=True):
-            assert_allclose(a, b, 1e-8, 1e-9, strict=True)
+            # PyTorch keeps some constants, such as Hardsigmoid's 1 / 6, in float32.
+            assert_allclose(a, b, 1e-7, 1e-9, strict=True)
 
     return compare
+
+
+PLAIN = "ReLU ReLU6 LeakyReLU ELU CELU SELU GELU SiLU Mish GLU Sigmoid LogSigmoid Tanh Hardtanh"
+PLAIN += " Hardsigmoid Hardswish Softplus Softsign PReLU Flatten"
+SET = [
+    ("LeakyReLU", 0.3),
+    ("ELU", 2.0),
+    ("CELU", 2.0),
+    ("GELU", "tanh"),
+    ("GLU", 1),
+    ("Hardtanh", -0.5, 2),
+    ("Threshold", 0.5, 3),
+    ("Softplus", 2, 3),
+    ("Softmax", 1),
+    ("LogSoftmax", 0),
+    ("Softmin", -1),
+    ("PReLU", 4),
+    ("Flatten", 0, 1),
+    ("Unflatten", 2, (2, -1)),
+    ("GroupNorm", 2, 4),
+    ("GroupNorm", 4, 4, 0.1, False),
+    ("RMSNorm", 6),
+    ("RMSNorm", (4, 6), 0.1, False),
+]
+
+
+@pytest.mark.parametrize("layer", [(name,) for name in PLAIN.split()] + SET, ids=str)
+def test_layers_of_one_input(layer, compare):
+    compare(lambda nn: getattr(nn, layer[0])(*layer[1:]), 3 * normal(3, 4, 6))
+
+
+@pytest.mark.parametrize("name", ["ReLU", "SiLU", "Dropout"])
+def test_in_place_layers_edit_their_input_and_keep_the_gradient(name, device):
+    def results(inplace):
+        mg.manual_seed(0)
+        x = mg.randn(20, device=device, requires_grad=True)
+        y = getattr(nn, name)(inplace=inplace)(h := x * 2)
+        assert (y is h) == inplace
+        return y.tolist(), mg.grad(y.sum(), x)[0].tolist()
+
+    assert results(True) == results(False)
+
+
+WEIGHTS, CLASSES, CHANCES = RNG.random(4), np.array([0, 3, 1]), RNG.random((2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "target"),
+    [
+        ("MSELoss", {}, CHANCES[0]),
+        ("L1Loss", {"reduction": "sum"}, CHANCES[0]),
+        ("SmoothL1Loss", {"beta": 0.2}, CHANCES[0]),
+        ("HuberLoss", {"delta": 0.2, "reduction": "none"}, CHANCES[0]),
+        ("CrossEntropyLoss", {"ignore_index": 3, "label_smoothing": 0.1}, CLASSES),
+        ("NLLLoss", {"weight": WEIGHTS, "ignore_index": 3}, CLASSES),
+        ("BCELoss", {"weight": WEIGHTS}, CHANCES[0]),
+        ("BCEWithLogitsLoss", {"weight": WEIGHTS, "pos_weight": 1 + WEIGHTS}, CHANCES[0]),
+        ("KLDivLoss", {"reduction": "batchmean", "log_target": True}, CHANCES[0]),
+    ],
+)
+def test_losses(name, options, target, compare, torch):
+    def build(library):
+        tensor = mg.tensor if library is nn else torch.tensor
+        settings = {k: tensor(x) if isinstance(x, np.ndarray) else x for k, x in options.items()}
+        return getattr(library, name)(**settings)
+
+    compare(build, CHANCES[1], target)
 
 
 @pytest.mark.filterwarnings("ignore:Support for mismatched")

@@ -1,6 +1,7 @@
 """The `minigrad` command."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from minigrad.training.runs import load_run, train
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for bad input."""
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Write text as we read it, in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     log, handler = logging.getLogger("minigrad"), _AboveTheBar()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
@@ -42,11 +45,9 @@ def _train(options: argparse.Namespace) -> None:
 
 def _translate(options: argparse.Namespace) -> None:
     translator = load_run(options.run, options.device)
-    # Bytes both ways, so that neither the locale nor newline translation touches the text.
     lines = split_lines(decode(sys.stdin.buffer.read(), "standard input"))
-    outputs = translator.translate(lines, beam=options.beam)
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in outputs).encode())
-    sys.stdout.buffer.flush()
+    for line in translator.translate(lines, beam=options.beam):
+        print(line)
 
 
 def _parser() -> argparse.ArgumentParser:

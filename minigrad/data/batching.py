@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from minigrad.autograd import Variable
-from minigrad.functional import Sequences, Tokens
+from minigrad.functional import Sequences
 
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.integer[Any]]]
 
@@ -15,8 +15,11 @@ class Batcher(Protocol):
     def plan(self, random: np.random.Generator) -> list[Integers]:
         """One epoch: the rows of each batch, in an order that depends on `random` alone."""
 
-    def lay_out(self, ids: Integers, rows: Integers, side: int, fill: int) -> Tokens:
-        """One side of a batch, from the `ids` of its sentences joined end to end."""
+    def sequences(self, rows: Integers, side: int) -> Sequences:
+        """Where the sentences lie on one side of a batch."""
+
+    def lay_out(self, ids: Integers, sequences: Sequences, fill: int) -> Variable:
+        """The buffer for `ids`, which are those sentences joined end to end."""
 
 
 @dataclass
@@ -54,19 +57,20 @@ class PackedBatcher:
             start = end
         return _shuffled(batches, random) if self.group_by_length else batches
 
-    def lay_out(self, ids: Integers, rows: Integers, side: int, fill: int) -> Tokens:
-        lengths = self.lengths[rows, side]
-        capacity, max_sequences, max_length = (
-            (self.capacity, self.max_sequences, self.max_length)
-            if self.one_shape
-            else (len(ids), len(rows), int(lengths.max()))
+    def sequences(self, rows: Integers, side: int) -> Sequences:
+        if not self.one_shape:
+            return Sequences.from_lengths(self.lengths[rows, side])
+        return Sequences.from_lengths(
+            self.lengths[rows, side],
+            capacity=self.capacity,
+            max_sequences=self.max_sequences,
+            max_length=self.max_length,
         )
-        buffer = np.full(capacity, fill, np.int64)
+
+    def lay_out(self, ids: Integers, sequences: Sequences, fill: int) -> Variable:
+        buffer = np.full(sequences.capacity, fill, np.int64)
         buffer[: len(ids)] = ids
-        sequences = Sequences.from_lengths(
-            lengths, capacity=capacity, max_sequences=max_sequences, max_length=max_length
-        )
-        return Tokens(Variable(buffer), sequences)
+        return Variable(buffer)
 
 
 @dataclass
@@ -89,10 +93,20 @@ class PaddedBatcher:
             batches += np.array_split(rows, -(-len(rows) // height))
         return _shuffled(batches, random)
 
-    def lay_out(self, ids: Integers, rows: Integers, side: int, fill: int) -> Tokens:
+    def sequences(self, rows: Integers, side: int) -> Sequences:
         width = int(self.widths[rows[0]])
-        arrays = np.split(ids, self.lengths[rows, side].cumsum()[:-1])
-        return Tokens.padded(arrays, max_sequences=self.heights[width], max_length=width, fill=fill)
+        height = self.heights[width]
+        return Sequences.from_lengths(
+            self.lengths[rows, side],
+            capacity=height * width,
+            max_sequences=height,
+            max_length=width,
+        )
+
+    def lay_out(self, ids: Integers, sequences: Sequences, fill: int) -> Variable:
+        buffer = np.full((sequences.max_sequences, sequences.max_length), fill, np.int64)
+        buffer[sequences.index.data[: len(ids)], sequences.positions.data[: len(ids)]] = ids
+        return Variable(buffer)
 
 
 def _shuffled(batches: list[Integers], random: np.random.Generator) -> list[Integers]:

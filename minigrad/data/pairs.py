@@ -50,9 +50,10 @@ class Pairs:
         """These pairs as a batch on the CPU, and its number of labels."""
         _, source = self._sources.gather(rows)
         target, labels = self._targets.gather(rows)
+        sources, targets = batcher.sequences(rows, 0), batcher.sequences(rows, 1)
         batch = PairBatch(
-            batcher.lay_out(source, rows, 0, PAD),
-            batcher.lay_out(target, rows, 1, PAD),
-            batcher.lay_out(labels, rows, 1, IGNORED).ids,
+            Tokens(batcher.lay_out(source, sources, PAD), sources),
+            Tokens(batcher.lay_out(target, targets, PAD), targets),
+            batcher.lay_out(labels, targets, IGNORED),
         )
         return batch, len(labels)

@@ -11,7 +11,7 @@ def read_text(path: Path) -> str:
     """The file's text. A name that ends in .gz is decompressed."""
     try:
         content = path.read_bytes()
-        if path.suffix == ".gz":
+        if path.suffix.lower() == ".gz":
             content = gzip.decompress(content)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
@@ -45,11 +45,13 @@ def trim(line: str) -> str:
 def read_parallel(source: Path, target: Path) -> tuple[list[str], list[str]]:
     """The lines of two files in which line N of one pairs with line N of the other."""
     sources, targets = split_lines(read_text(source)), split_lines(read_text(target))
-    if len(sources) != len(targets):
+    paired = min(len(sources), len(targets))
+    if any(sources[paired:] + targets[paired:]):  # Spare blank lines at the end do no harm.
         raise InputError(
             f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
-            "Line N of one must pair with line N of the other."
+            "Line N of one must pair with line N of the other, and only a line feed ends a line."
         )
+    sources, targets = sources[:paired], targets[:paired]
     if not any(all(pair) for pair in zip(sources, targets, strict=True)):
         raise InputError(f"{source} and {target} have no line with text on both sides.")
     return sources, targets

@@ -50,6 +50,13 @@ def test_packed_batches_are_nearly_full(pairs):
     assert min(pairs.lengths[rows].sum(0).max() for rows in batches) > 512 - 30
 
 
+def test_a_padded_batch_has_a_sentence_a_row():
+    pairs = Pairs([[10, 11], [12]], [[20], [21, 22, 23]])
+    batch, _ = pairs.batch(np.array([1, 0]), PaddedBatcher(pairs.lengths, 16))
+    assert batch.source.ids.tolist() == [[12, EOS] + [PAD] * 6, [10, 11, EOS] + [PAD] * 5]
+    assert batch.labels.tolist() == [[21, 22, 23, EOS] + [IGNORED] * 4, [20, EOS] + [IGNORED] * 6]
+
+
 def test_labels_are_the_target_one_step_on():
     pairs = Pairs([[10, 11], [12]], [[20], [21, 22, 23]])
     batch, labels = pairs.batch(np.array([1, 0]), BATCHERS["packed"](pairs.lengths, 7))

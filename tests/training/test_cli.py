@@ -18,9 +18,12 @@ def python(*arguments, text=""):
     )
 
 
-def test_train_py_and_translate_as_commands(config, tmp_path):
+def test_train_py_and_translate_as_commands(config, tmp_path, monkeypatch):
     output = tmp_path / "läuft"
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    Path("valid.tgt").write_text("猫\n" * 8, encoding="utf-8")
     trained = python("train.py", config, f"output={output}")
+    assert "reference: 猫\n".encode() in trained.stdout
     assert b"valid: BLEU = " in trained.stdout
     assert b"tokens/s" in trained.stderr
     assert "läuft" in (output / "config.yaml").read_text(encoding="utf-8")
@@ -32,7 +35,7 @@ def test_train_py_and_translate_as_commands(config, tmp_path):
 
 def test_cmudict_runs_by_name_in_an_empty_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    small = ["training.steps=30", "schedule.warmup_steps=5", "data.test=null", "model.width=32"]
+    small = ["training.steps=10", "schedule.warmup_steps=2", "data.test=null"]
     assert main(["train", "cmudict", "device=cpu", "decoding.length_margin=1", *small]) == 0
     assert "valid: phoneme error rate" in capsys.readouterr().out
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"hello\nHELLO\n")))

@@ -57,6 +57,12 @@ def test_unequal_line_counts_are_both_given(tmp_path):
         read_parallel(tmp_path / "source", tmp_path / "target")
 
 
+def test_spare_blank_lines_at_the_end_are_no_mismatch(tmp_path):
+    (tmp_path / "source").write_text("a\n\n \n\n")
+    (tmp_path / "target").write_text("a\nb\n")
+    assert read_parallel(tmp_path / "source", tmp_path / "target") == (["a", ""], ["a", "b"])
+
+
 def saved_and_loaded(folder, lines, **settings):
     settings = TokenizerSettings(**settings)
     for name, content in Vocabulary.learn(settings, lines, lines).to_files().items():

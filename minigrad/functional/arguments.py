@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from minigrad.autograd.modes import mode
 from minigrad.autograd.variable import Variable, describe
 from minigrad.backend.dtypes import INTEGERS
 
@@ -33,6 +34,11 @@ def shape_of(sizes: Sequence[Any]) -> Shape:
     if len(sizes) == 1 and isinstance(sizes[0], Sequence):
         sizes = sizes[0]
     return tuple(map(operator.index, sizes))
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
 
 
 def check_variables(name: str, *operands: object) -> None:
@@ -70,6 +76,14 @@ def check_shape(name: str, role: str, x: Variable | None, shape: Shape) -> None:
 def check_probability(name: str, role: str, p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"{name}: {role} must be between 0 and 1, not {p}")
+
+
+def check_values(complaint: str, sound: Variable | bool) -> None:
+    """Raise unless all is sound. The host has to look, so `mg.compile` skips this for Variables."""
+    if isinstance(sound, Variable):
+        sound = mode.trace is not None or bool(sound.all())
+    if not sound:
+        raise ValueError(complaint)
 
 
 def refuse(name: str, **given: object) -> None:

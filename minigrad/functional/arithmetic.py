@@ -5,7 +5,23 @@ import numpy as np
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable, describe
 from minigrad.backend.dtypes import bool_
-from minigrad.functional.pointwise import Operand, pointwise
+from minigrad.functional.pointwise import Operand, pointwise, result_type
+
+__all__ = [
+    "add",
+    "clamp",
+    "clamp_max",
+    "clamp_min",
+    "clip",
+    "masked_fill",
+    "maximum",
+    "minimum",
+    "mul",
+    "pow",
+    "rsub",
+    "sub",
+    "true_divide",
+]
 
 Pair = tuple[Variable | None, Variable | None]
 
@@ -23,6 +39,8 @@ class Add(Function):
 class Sub(Function):
     @staticmethod
     def forward(ctx: Context, a: Operand, b: Operand) -> Variable:
+        if isinstance(a, Variable) and a.dtype == bool_ and result_type(a, b) == bool_:
+            raise TypeError("sub: cannot subtract booleans. Use ^, or convert them with to().")
         return pointwise("sub", "subtract", a, b)
 
     @staticmethod
@@ -118,11 +136,16 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Variable:
     return Sub.apply(input, other if alpha == 1 else other * alpha)
 
 
+def rsub(input: Operand, other: Operand, *, alpha: float = 1) -> Variable:
+    """other - alpha * input."""
+    return sub(other, input, alpha=alpha)
+
+
 def mul(input: Operand, other: Operand) -> Variable:
     return Mul.apply(input, other)
 
 
-def div(input: Operand, other: Operand) -> Variable:
+def true_divide(input: Operand, other: Operand) -> Variable:
     return Div.apply(input, other)
 
 
@@ -140,13 +163,13 @@ def minimum(input: Operand, other: Operand) -> Variable:
 
 def where(condition: Variable, input: Operand, other: Operand) -> Variable:
     """`input` where the condition is true, and `other` elsewhere."""
-    _check_booleans("where", condition)
+    check_booleans("where", condition)
     return Where.apply(condition, input, other)
 
 
 def masked_fill(input: Variable, mask: Variable, value: Operand) -> Variable:
     """`input`, with `value` where the mask is true."""
-    _check_booleans("masked_fill", mask)
+    check_booleans("masked_fill", mask)
     if not isinstance(value, Variable) and not input.is_floating_point():
         value = np.asarray(value, input.dtype).item()
     return where(mask, value, input).to(input.dtype)
@@ -163,7 +186,18 @@ def clamp(input: Variable, min: Operand | None = None, max: Operand | None = Non
     return input
 
 
-def _check_booleans(name: str, mask: object) -> None:
+clip = clamp
+
+
+def clamp_min(input: Variable, min: Operand) -> Variable:
+    return clamp(input, min=min)
+
+
+def clamp_max(input: Variable, max: Operand) -> Variable:
+    return clamp(input, max=max)
+
+
+def check_booleans(name: str, mask: object) -> None:
     if not isinstance(mask, Variable) or mask.dtype != bool_:
         found = f"a {describe(mask)}" if isinstance(mask, Variable) else type(mask).__name__
         raise TypeError(f"{name}: expected a Variable of booleans, but got {found}")

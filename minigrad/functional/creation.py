@@ -9,12 +9,35 @@ from minigrad.backend.devices import DeviceLike, as_device, namespace
 from minigrad.backend.dtypes import DType
 from minigrad.functional.arguments import shape_of
 
+__all__ = [
+    "arange",
+    "as_tensor",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "ones",
+    "ones_like",
+    "tensor",
+    "zeros",
+    "zeros_like",
+]
+
 
 def tensor(
     data: Any, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Variable:
     """A Variable that holds a copy of `data`."""
     return Variable(Variable(data, dtype=dtype, device=device).data.copy(), requires_grad)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Variable:
+    """`data` as a Variable, copied only if it must be. A Variable stays in the graph."""
+    if isinstance(data, Variable):
+        return data.to(device=device, dtype=dtype)
+    return Variable(data, dtype=dtype, device=device)
 
 
 def full(
@@ -39,6 +62,11 @@ def ones(*size: Any, **options: Any) -> Variable:
     return full(shape_of(size), 1.0, **options)
 
 
+def empty(*size: Any, **options: Any) -> Variable:
+    """Zeros, so that no result can depend on what the memory held."""
+    return zeros(*size, **options)
+
+
 def full_like(input: Variable, fill_value: float, **options: Any) -> Variable:
     return new_full(input, input.shape, fill_value, **options)
 
@@ -49,6 +77,14 @@ def zeros_like(input: Variable, **options: Any) -> Variable:
 
 def ones_like(input: Variable, **options: Any) -> Variable:
     return full_like(input, 1, **options)
+
+
+def empty_like(input: Variable, **options: Any) -> Variable:
+    return zeros_like(input, **options)
+
+
+def new_tensor(input: Variable, data: Any, **options: Any) -> Variable:
+    return tensor(data, **like(input, options))
 
 
 def new_full(input: Variable, size: Any, fill_value: float, **options: Any) -> Variable:
@@ -89,3 +125,37 @@ def arange(
     if dtype is None:
         dtype = dtypes.of_number(start + end + step)
     return Variable(values, requires_grad, dtype=dtype)
+
+
+def linspace(
+    start: float,
+    end: float,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Variable:
+    """Evenly spaced values, of which the first is `start` and the last is `end`."""
+    if steps < 0:
+        raise ValueError(f"linspace: steps must not be negative, but is {steps}")
+    values = namespace(as_device(device)).arange(steps) * float(end - start) / max(steps - 1, 1)
+    values += start
+    values[1:][-1:] = end
+    return Variable(values, requires_grad, dtype=dtypes.float32 if dtype is None else dtype)
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Variable:
+    """An (n, m) matrix with ones on its diagonal."""
+    m = n if m is None else m
+    if min(n, m) < 0:
+        raise ValueError(f"eye: cannot make a matrix of shape {n, m}")
+    same = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
+    return Variable(same, requires_grad, dtype=dtypes.float32 if dtype is None else dtype)

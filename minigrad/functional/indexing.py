@@ -21,6 +21,8 @@ from minigrad.functional.casting import cast
 from minigrad.functional.creation import arange
 from minigrad.functional.rows import AddRows, check_range, take_rows
 
+__all__ = ["gather", "index_select", "narrow", "select", "take", "take_along_dim"]
+
 ALL = slice(None)
 
 
@@ -140,6 +142,43 @@ def index_select(input: Variable, dim: int, index: Variable) -> Variable:
     axis = axis_of("index_select", dim, input.ndim)
     check_range(index, 0, input.shape[axis], None, "index_select: index")
     return take_rows(input.transpose(0, axis), index.flatten()).transpose(0, axis)
+
+
+def take_along_dim(input: Variable, indices: Variable, dim: int | None = None) -> Variable:
+    """`gather`, with the other axes broadcast. Without `dim`, both are flattened."""
+    if dim is None:
+        input, indices, dim = input.flatten(), indices.flatten(), 0
+    axis = axis_of("take_along_dim", dim, input.ndim)
+    if indices.ndim != input.ndim:
+        raise ValueError(f"take_along_dim: cannot index {input.shape} by shape {indices.shape}")
+    pairs = enumerate(zip(input.shape, indices.shape, strict=True))
+    sizes = [-1 if a == axis else m if n == 1 else n for a, (n, m) in pairs]
+    return gather(input.expand(sizes), axis, indices.expand(sizes))
+
+
+def take(input: Variable, index: Variable) -> Variable:
+    """The elements at flat places."""
+    check_variables("take", input, index)
+    check_integers("take", "index", index)
+    return getitem(input.flatten(), index)
+
+
+def narrow(input: Variable, dim: int, start: int, length: int) -> Variable:
+    """A view of `length` slices along an axis, from `start` on."""
+    axis = axis_of("narrow", dim, input.ndim)
+    size = input.shape[axis] if input.ndim else -1
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise IndexError(f"narrow: dim {dim} of {input.shape} has no {length} from {start} on")
+    return Slice.apply(input, (*[ALL] * axis, slice(first, first + length)))
+
+
+def select(input: Variable, dim: int, index: int) -> Variable:
+    """A view of one slice, without its axis."""
+    axis = axis_of("select", dim, input.ndim)
+    if input.ndim == 0 or not -input.shape[axis] <= index < input.shape[axis]:
+        raise IndexError(f"select: dim {dim} of shape {input.shape} has no index {index}")
+    return Slice.apply(input, (*[ALL] * axis, operator.index(index), ...))
 
 
 def numbering(shape: Shape, like: Variable) -> Array:

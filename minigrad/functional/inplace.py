@@ -6,7 +6,7 @@ from typing import Any
 from minigrad.autograd.modes import mode
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
-from minigrad.backend.devices import address, namespace
+from minigrad.backend.devices import Array, address, namespace
 from minigrad.functional.arithmetic import masked_fill
 from minigrad.functional.casting import cast, clone
 from minigrad.functional.indexing import Slice, fitted, parse, with_places, with_values
@@ -75,12 +75,25 @@ def _adopt(x: Variable, result: Variable) -> None:
 
 def _base_with(base: Variable, view: Variable, result: Variable) -> Variable:
     """The base as it will be once its view holds `result`."""
-    if not base.is_contiguous():
+    order = _memory_order(base)
+    if not (stored := base.permute(order)).is_contiguous():
         raise RuntimeError("autograd cannot follow an edit to this view. Edit a clone().")
-    if view.is_contiguous() and view.numel() == base.numel():
-        return clone(result).reshape(base.shape)
+    if view.numel() == base.numel() and view.permute(_memory_order(view)).is_contiguous():
+        stored = clone(result.permute(_memory_order(view))).reshape(stored.shape)
+    else:
+        stored = with_places(stored, _places_in(base, view), result)
+    return stored.permute([order.index(axis) for axis in range(base.ndim)])
+
+
+def _memory_order(x: Variable) -> list[int]:
+    """The axes from the longest stride to the shortest."""
+    return sorted(range(x.ndim), key=lambda axis: -x.data.strides[axis])
+
+
+def _places_in(base: Variable, view: Variable) -> Array:
+    """Where each element of the view lies in the base's memory."""
     xp, size = namespace(view.data), view.dtype.itemsize
     places = xp.full((), (address(view.data) - address(base.data)) // size)
     for length, stride in zip(view.shape, view.data.strides, strict=True):
         places = places[..., None] + xp.arange(length) * (stride // size)
-    return with_places(base, places, result)
+    return places

@@ -8,19 +8,26 @@ from typing import Any
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
-from minigrad.backend.devices import namespace
+from minigrad.backend.devices import Array, namespace
 from minigrad.backend.dtypes import promote
 from minigrad.functional.arguments import axis_of, check_variables
 from minigrad.functional.casting import cast
 from minigrad.functional.views import squeeze, unsqueeze
+
+__all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "vstack"]
 
 
 class Cat(Function):
     @staticmethod
     def forward(ctx: Context, axis: int, *pieces: Variable) -> Variable:
         ctx.axis, ctx.sizes = axis, [x.shape[axis] for x in pieces]
-        arrays = [x.data for x in pieces]
-        return wrap(namespace(arrays[0]).concatenate(arrays, axis))
+        first = pieces[0]
+        shape = (*first.shape[:axis], sum(ctx.sizes), *first.shape[axis + 1 :])
+        y = wrap(namespace(first.data).empty(shape, first.dtype))
+        # CuPy's `concatenate` uploads a table for many pieces, which a graph cannot capture.
+        for place, x in zip(_cut(y, ctx.sizes, axis), pieces, strict=True):
+            place[...] = x.data
+        return y
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
@@ -31,13 +38,17 @@ class Split(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable, sizes: list[int], axis: int) -> tuple[Variable, ...]:
         ctx.axis = axis
-        before = (slice(None),) * axis
-        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-        return tuple(wrap(x.data[*before, begin:end], x._storage) for begin, end in bounds)
+        return tuple(wrap(piece, x._storage) for piece in _cut(x, sizes, axis))
 
     @staticmethod
     def backward(ctx: Context, *dys: Variable) -> tuple[Variable, None, None]:
         return split_backward(dys, ctx.axis), None, None
+
+
+def _cut(x: Variable, sizes: list[int], axis: int) -> list[Array]:
+    before = (slice(None),) * axis
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [x.data[*before, begin:end] for begin, end in bounds]
 
 
 @replaceable  # where a kernel wrote the pieces side by side, the GPU does not copy them
@@ -47,12 +58,29 @@ def split_backward(dys: Sequence[Variable], axis: int) -> Variable:
 
 def cat(tensors: Sequence[Variable], dim: int = 0) -> Variable:
     _check_pieces("cat", tensors)
+    dtype = reduce(promote, [x.dtype for x in tensors])
+    # As in PyTorch, an empty vector joins any shape, so that a loop can start from one.
+    tensors = [x for x in tensors if x.shape != (0,)] or tensors
     shapes = [x.shape for x in tensors]
     axis = axis_of("cat", dim, len(shapes[0]))
     if () in shapes or len({(len(s), s[:axis], s[axis + 1 :]) for s in shapes}) > 1:
         raise ValueError(f"cat: shapes {shapes} must have dim {dim}, and differ in no other")
-    dtype = reduce(promote, [x.dtype for x in tensors])
     return Cat.apply(axis, *[cast(x, dtype) for x in tensors])
+
+
+concat = cat
+
+
+def hstack(tensors: Sequence[Variable]) -> Variable:
+    """Join along the second axis, or along the only one."""
+    _check_pieces("hstack", tensors)
+    return cat([x.reshape(x.shape or 1) for x in tensors], int(tensors[0].ndim > 1))
+
+
+def vstack(tensors: Sequence[Variable]) -> Variable:
+    """Join along the first axis. A vector counts as one row."""
+    _check_pieces("vstack", tensors)
+    return cat([x if x.ndim > 1 else x.reshape(1, x.numel()) for x in tensors])
 
 
 def stack(tensors: Sequence[Variable], dim: int = 0) -> Variable:

@@ -6,6 +6,8 @@ when this module loads: the one place where a lower layer is completed from abov
 
 from __future__ import annotations
 
+import builtins
+import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +16,30 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
 from minigrad.functional import (
     arithmetic,
+    arranging,
     casting,
+    chains,
     comparisons,
+    contractions,
     creation,
+    division,
+    exchange,
     indexing,
     inplace,
     joining,
+    matrices,
     products,
     reductions,
+    sampling,
+    scans,
+    scattering,
+    searching,
     sorting,
+    statistics,
     unary,
     views,
 )
+from minigrad.functional.pointwise import Operand
 from minigrad.functional.probabilities import log_softmax, softmax
 
 Method = Callable[..., Variable]
@@ -37,6 +51,14 @@ def _reflected(operation: Method) -> Method:
 
 def _in_place(operation: Method) -> Method:
     return lambda x, *args, **options: inplace.edit(x, operation, *args, **options)
+
+
+def _redrawn(draw: Method) -> Method:
+    return lambda x, *args, **options: inplace.copy_(x, draw(x, *args, **options))
+
+
+def _shaped_as(operation: Method) -> Method:
+    return lambda x, other: operation(x, other.shape)
 
 
 def _converter(target: Any) -> Method:
@@ -56,29 +78,69 @@ class Methods:
     add = __add__ = arithmetic.add
     sub = __sub__ = arithmetic.sub
     mul = __mul__ = arithmetic.mul
-    div = __truediv__ = arithmetic.div
+    true_divide = __truediv__ = arithmetic.true_divide
+    floor_divide = __floordiv__ = division.floor_divide
+    remainder = __mod__ = division.remainder
     pow = __pow__ = arithmetic.pow
     matmul = __matmul__ = products.matmul
     __radd__ = _reflected(arithmetic.add)
     __rsub__ = _reflected(arithmetic.sub)
     __rmul__ = _reflected(arithmetic.mul)
-    __rtruediv__ = _reflected(arithmetic.div)
+    __rtruediv__ = _reflected(arithmetic.true_divide)
+    __rfloordiv__ = _reflected(division.floor_divide)
+    __rmod__ = _reflected(division.remainder)
     __rpow__ = _reflected(arithmetic.pow)
     maximum = arithmetic.maximum
     minimum = arithmetic.minimum
-    clamp = arithmetic.clamp
+    clamp = clip = arithmetic.clamp
+    clamp_min = arithmetic.clamp_min
+    clamp_max = arithmetic.clamp_max
     masked_fill = arithmetic.masked_fill
+    div = division.div
+    fmod = division.fmod
+    floor = division.floor
+    ceil = division.ceil
+    trunc = division.trunc
+    round = division.round
+    frac = division.frac
+    sign = division.sign
+    addcmul = chains.addcmul
+    addcdiv = chains.addcdiv
+    lerp = chains.lerp
+    logaddexp = chains.logaddexp
+    xlogy = chains.xlogy
+    logit = chains.logit
+    atan2 = chains.atan2
+    nan_to_num = chains.nan_to_num
 
     neg = __neg__ = unary.neg
     abs = __abs__ = unary.abs
+    reciprocal = unary.reciprocal
     exp = unary.exp
+    exp2 = unary.exp2
+    expm1 = unary.expm1
     log = unary.log
+    log2 = unary.log2
+    log10 = unary.log10
+    log1p = unary.log1p
     sqrt = unary.sqrt
     rsqrt = unary.rsqrt
     square = unary.square
     sin = unary.sin
     cos = unary.cos
+    tan = unary.tan
+    asin = unary.asin
+    acos = unary.acos
+    atan = unary.atan
+    sinh = unary.sinh
+    cosh = unary.cosh
     tanh = unary.tanh
+    asinh = unary.asinh
+    acosh = unary.acosh
+    atanh = unary.atanh
+    erf = unary.erf
+    erfc = unary.erfc
+    erfinv = unary.erfinv
     sigmoid = unary.sigmoid
     relu = unary.relu
     softmax = softmax
@@ -92,9 +154,22 @@ class Methods:
     le = __le__ = comparisons.le
     gt = __gt__ = comparisons.gt
     ge = __ge__ = comparisons.ge
-    __and__ = __rand__ = comparisons.bitwise_and
-    __or__ = __ror__ = comparisons.bitwise_or
-    __invert__ = comparisons.bitwise_not
+    bitwise_and = __and__ = __rand__ = comparisons.bitwise_and
+    bitwise_or = __or__ = __ror__ = comparisons.bitwise_or
+    bitwise_xor = __xor__ = __rxor__ = comparisons.bitwise_xor
+    bitwise_not = __invert__ = comparisons.bitwise_not
+    __lshift__ = comparisons.bitwise_left_shift
+    __rshift__ = comparisons.bitwise_right_shift
+    __rlshift__ = _reflected(comparisons.bitwise_left_shift)
+    __rrshift__ = _reflected(comparisons.bitwise_right_shift)
+    logical_and = comparisons.logical_and
+    logical_or = comparisons.logical_or
+    logical_xor = comparisons.logical_xor
+    logical_not = comparisons.logical_not
+    isclose = comparisons.isclose
+    allclose = comparisons.allclose
+    equal = comparisons.equal
+    isinf = comparisons.isinf
     isnan = comparisons.isnan
     isfinite = comparisons.isfinite
 
@@ -110,7 +185,40 @@ class Methods:
     min = reductions.min
     any = reductions.any
     all = reductions.all
+    var = statistics.var
+    std = statistics.std
+    logsumexp = statistics.logsumexp
+    prod = statistics.prod
+    nansum = statistics.nansum
+    nanmean = statistics.nanmean
+    count_nonzero = statistics.count_nonzero
+    cumsum = scans.cumsum
+    cumprod = scans.cumprod
+    diff = scans.diff
     topk = sorting.topk
+    sort = sorting.sort
+    argsort = sorting.argsort
+    median = sorting.median
+    nonzero = searching.nonzero
+    masked_select = searching.masked_select
+    unique = searching.unique
+    bincount = searching.bincount
+    bernoulli = sampling.bernoulli
+    multinomial = sampling.multinomial
+
+    dot = contractions.dot
+    mv = contractions.mv
+    mm = contractions.mm
+    bmm = contractions.bmm
+    addmm = contractions.addmm
+    baddbmm = contractions.baddbmm
+    outer = contractions.outer
+    diagonal = matrices.diagonal
+    diag = matrices.diag
+    diag_embed = matrices.diag_embed
+    trace = matrices.trace
+    tril = matrices.tril
+    triu = matrices.triu
 
     reshape = views.reshape
     view = views.view
@@ -119,13 +227,34 @@ class Methods:
     squeeze = views.squeeze
     unsqueeze = views.unsqueeze
     permute = views.permute
-    transpose = views.transpose
+    transpose = swapaxes = views.transpose
+    t = views.t
+    movedim = views.movedim
     expand = views.expand
+    broadcast_to = views.broadcast_to
+    view_as = _shaped_as(views.view)
+    reshape_as = _shaped_as(views.reshape)
+    expand_as = _shaped_as(views.expand)
+    flip = arranging.flip
+    roll = arranging.roll
+    repeat = arranging.repeat
+    tile = arranging.tile
+    repeat_interleave = arranging.repeat_interleave
+    unfold = arranging.unfold
     split = joining.split
     chunk = joining.chunk
     unbind = joining.unbind
     gather = indexing.gather
     index_select = indexing.index_select
+    take = indexing.take
+    take_along_dim = indexing.take_along_dim
+    narrow = indexing.narrow
+    select = indexing.select
+    scatter = scattering.scatter
+    scatter_add = scattering.scatter_add
+    index_add = scattering.index_add
+    index_copy = scattering.index_copy
+    index_fill = scattering.index_fill
     __getitem__ = indexing.getitem
 
     __setitem__ = inplace.setitem
@@ -134,17 +263,80 @@ class Methods:
     add_ = __iadd__ = _in_place(arithmetic.add)
     sub_ = __isub__ = _in_place(arithmetic.sub)
     mul_ = __imul__ = _in_place(arithmetic.mul)
-    div_ = __itruediv__ = _in_place(arithmetic.div)
+    div_ = __itruediv__ = _in_place(division.div)
     pow_ = __ipow__ = _in_place(arithmetic.pow)
-    clamp_ = _in_place(arithmetic.clamp)
+    floor_divide_ = __ifloordiv__ = _in_place(division.floor_divide)
+    remainder_ = __imod__ = _in_place(division.remainder)
+    __iand__ = _in_place(comparisons.bitwise_and)
+    __ior__ = _in_place(comparisons.bitwise_or)
+    __ixor__ = _in_place(comparisons.bitwise_xor)
+    clamp_ = clip_ = _in_place(arithmetic.clamp)
+    clamp_min_ = _in_place(arithmetic.clamp_min)
+    clamp_max_ = _in_place(arithmetic.clamp_max)
     masked_fill_ = _in_place(arithmetic.masked_fill)
+    addcmul_ = _in_place(chains.addcmul)
+    addcdiv_ = _in_place(chains.addcdiv)
+    lerp_ = _in_place(chains.lerp)
+    nan_to_num_ = _in_place(chains.nan_to_num)
+    neg_ = _in_place(unary.neg)
+    abs_ = _in_place(unary.abs)
+    exp_ = _in_place(unary.exp)
+    log_ = _in_place(unary.log)
+    sqrt_ = _in_place(unary.sqrt)
+    reciprocal_ = _in_place(unary.reciprocal)
+    erfinv_ = _in_place(unary.erfinv)
+    tanh_ = _in_place(unary.tanh)
+    sigmoid_ = _in_place(unary.sigmoid)
+    relu_ = _in_place(unary.relu)
+    floor_ = _in_place(division.floor)
+    round_ = _in_place(division.round)
+    sign_ = _in_place(division.sign)
+    tril_ = _in_place(matrices.tril)
+    triu_ = _in_place(matrices.triu)
+    scatter_ = _in_place(scattering.scatter)
+    scatter_add_ = _in_place(scattering.scatter_add)
+    index_add_ = _in_place(scattering.index_add)
+    index_copy_ = _in_place(scattering.index_copy)
+    index_fill_ = _in_place(scattering.index_fill)
+    normal_ = _redrawn(sampling.normal_like)
+    uniform_ = _redrawn(sampling.uniform_like)
+    exponential_ = _redrawn(sampling.exponential_like)
+    random_ = _redrawn(sampling.randint_like)
+    bernoulli_ = _redrawn(lambda x, p=0.5: sampling.bernoulli(x, p))
 
     new_full = creation.new_full
-    new_zeros = creation.new_zeros
+    new_zeros = new_empty = creation.new_zeros
+    new_tensor = creation.new_tensor
     new_ones = creation.new_ones
     clone = casting.clone
     contiguous = casting.contiguous
     to = casting.to
+
+    __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device
+    __array_interface__ = property(exchange.array_interface)
+    __cuda_array_interface__ = property(exchange.cuda_array_interface)
+
+    def where(self: Any, condition: Variable, other: Operand) -> Variable:
+        return arithmetic.where(condition, self, other)
+
+    def type_as(self: Any, other: Variable) -> Variable:
+        return casting.to(self, other)
+
+    def type(self: Any, dtype: dtypes.DType) -> Variable:
+        return casting.to(self, dtype=dtype)
+
+    def fill_diagonal_(self: Any, fill_value: Operand) -> Variable:
+        if self.ndim != 2:
+            raise ValueError(f"fill_diagonal_: expected a matrix, but got shape {self.shape}")
+        inplace.fill_(matrices.diagonal(self), fill_value)
+        return self
+
+    def __index__(self: Any) -> builtins.int:
+        return operator.index(self.item())
+
+    def __pos__(self: Any) -> Variable:
+        return self
 
     def zero_(self: Any) -> Variable:
         return inplace.fill_(self, 0)
@@ -178,6 +370,8 @@ class Methods:
     bfloat16 = _converter(dtypes.bfloat16)
     long = _converter(dtypes.int64)
     int = _converter(dtypes.int32)
+    short = _converter(dtypes.int16)
+    byte = _converter(dtypes.uint8)
     bool = _converter(dtypes.bool_)
 
 

@@ -15,6 +15,8 @@ from minigrad.functional.casting import cast
 from minigrad.functional.creation import like
 from minigrad.functional.pointwise import pointwise
 
+__all__ = ["manual_seed", "rand", "rand_like", "randn", "randn_like"]
+
 
 def manual_seed(seed: int) -> None:
     """Restart the random numbers of every device. The CPU and the GPU draw different ones."""

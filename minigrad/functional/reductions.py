@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable, wrap
-from minigrad.backend.dtypes import DType, bool_, int64, widened
+from minigrad.backend.dtypes import DType, bool_, float64, int64, widened
 from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, check_floats
 from minigrad.functional.arithmetic import maximum, minimum, where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.indexing import gather
 from minigrad.functional.views import expand, reshape, squeeze
+
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "norm", "sum"]
+
+LONG = 2**14  # terms, beyond which adding one after another loses float32's last three digits
 
 
 class Ranked(NamedTuple):
@@ -23,7 +27,10 @@ class Sum(Function):
     def forward(ctx: Context, x: Variable, axes: Shape) -> Variable:
         ctx.shape = x.shape
         dtype = x.dtype if x.is_floating_point() else int64
-        total = x.data.sum(axes, dtype=widened(dtype), keepdims=True)
+        # NumPy adds in pairs along a dense axis, but one after another along the rest.
+        strided = tuple(axis for axis in axes if x.data.strides[axis] != x.dtype.itemsize)
+        long = x.is_floating_point() and count_along(x, strided) > LONG and len(axes) < x.ndim
+        total = x.data.sum(axes, dtype=float64 if long else widened(dtype), keepdims=True)
         return wrap(total.astype(dtype, copy=False))
 
     @staticmethod
@@ -72,7 +79,7 @@ def mean(
     x = input if dtype is None else cast(input, dtype)
     check_floats("mean", x)
     axes = axes_of("mean", dim, x.ndim)
-    return cast(sum(widen(x), axes, keepdim) / _count(x, axes), x.dtype)
+    return cast(sum(widen(x), axes, keepdim) / count_along(x, axes), x.dtype)
 
 
 def norm(input: Variable, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Variable:
@@ -85,11 +92,11 @@ def norm(input: Variable, p: float | str = 2, dim: Dims = None, keepdim: bool = 
     elif p == 0:
         y = sum(x != 0, axes, keepdim)
     else:
-        y = _power(sum(_power(x, p), axes, keepdim), 1 / p)
+        y = guarded_power(sum(guarded_power(x, p), axes, keepdim), 1 / p)
     return cast(y, input.dtype)
 
 
-def _power(x: Variable, p: float) -> Variable:
+def guarded_power(x: Variable, p: float) -> Variable:
     """x ** p, with a gradient of 0 at 0 where the true slope is infinite."""
     if p >= 1:
         return x**p
@@ -120,13 +127,13 @@ def max(input: Variable, dim: int | Variable | None = None, keepdim: bool = Fals
     """The largest value; with `dim`, values and indices; with a Variable, `maximum`."""
     if isinstance(dim, Variable):
         return maximum(input, dim)
-    return amax(input) if dim is None else _pick(input, argmax(input, dim, True), dim, keepdim)
+    return amax(input) if dim is None else picked(input, argmax(input, dim, True), dim, keepdim)
 
 
 def min(input: Variable, dim: int | Variable | None = None, keepdim: bool = False) -> Any:
     if isinstance(dim, Variable):
         return minimum(input, dim)
-    return amin(input) if dim is None else _pick(input, argmin(input, dim, True), dim, keepdim)
+    return amin(input) if dim is None else picked(input, argmin(input, dim, True), dim, keepdim)
 
 
 def any(input: Variable, dim: Dims = None, keepdim: bool = False) -> Variable:
@@ -145,7 +152,7 @@ def _place(name: str, x: Variable, dim: int | None, keepdim: bool) -> Variable:
     return wrap(getattr(widen(x.detach()).data, name)(axis, keepdims=keepdim))
 
 
-def _pick(x: Variable, places: Variable, dim: int, keepdim: bool) -> Ranked:
+def picked(x: Variable, places: Variable, dim: int, keepdim: bool) -> Ranked:
     values = gather(x, dim, places)
     return Ranked(values, places) if keepdim else Ranked(squeeze(values, dim), squeeze(places, dim))
 
@@ -154,12 +161,12 @@ def _kept(y: Variable, axes: Shape, keepdim: bool) -> Variable:
     return y if keepdim else squeeze(y, axes)
 
 
-def _count(x: Variable, axes: Shape) -> int:
+def count_along(x: Variable, axes: Shape) -> int:
     return math.prod(x.shape[axis] for axis in axes)
 
 
 def _filled_axes(name: str, x: Variable, dim: Dims) -> Shape:
     axes = axes_of(name, dim, x.ndim)
-    if _count(x, axes) == 0:
+    if count_along(x, axes) == 0:
         raise ValueError(f"{name}: shape {x.shape} has no elements to choose from")
     return axes

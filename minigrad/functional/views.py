@@ -1,12 +1,31 @@
 """The same elements under another shape. The result shares its input's memory where it can."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import namespace
-from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, shape_of
+from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, check_variables, shape_of
+from minigrad.functional.pointwise import check_broadcast
+
+__all__ = [
+    "broadcast_tensors",
+    "broadcast_to",
+    "flatten",
+    "movedim",
+    "permute",
+    "reshape",
+    "squeeze",
+    "swapaxes",
+    "t",
+    "transpose",
+    "unflatten",
+    "unsqueeze",
+]
 
 
 class Reshape(Function):
@@ -103,6 +122,32 @@ def transpose(input: Variable, dim0: int, dim1: int) -> Variable:
     return Permute.apply(input, tuple(axes))
 
 
+swapaxes = transpose
+
+
+def t(input: Variable) -> Variable:
+    """The transpose of a matrix. A vector stays as it is."""
+    if input.ndim > 2:
+        raise ValueError(f"t: shape {input.shape} has more than two axes. Use transpose().")
+    return transpose(input, 0, -1)
+
+
+def movedim(
+    input: Variable, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Variable:
+    """Move axes to new places, and keep the others in their order."""
+    old, new = (
+        [axis_of("movedim", dim, input.ndim) for dim in shape_of([dims])]
+        for dims in (source, destination)
+    )
+    if not len(old) == len(set(old)) == len(new) == len(set(new)):
+        raise ValueError(f"movedim: {source} and {destination} must pair different axes")
+    axes = [axis for axis in range(input.ndim) if axis not in old]
+    for place, axis in sorted(zip(new, old, strict=True)):
+        axes.insert(place, axis)
+    return permute(input, axes) if input.ndim else input
+
+
 def expand(input: Variable, *size: Any) -> Variable:
     """Repeat axes of size 1, and add new ones in front, without a copy. -1 keeps a size."""
     sizes = shape_of(size)
@@ -114,6 +159,17 @@ def expand(input: Variable, *size: Any) -> Variable:
             # NumPy makes a broadcast read-only, even one that repeats nothing.
             return reshape(input, shape) if shape == old else Expand.apply(input, shape)
     raise ValueError(f"expand: cannot expand shape {input.shape} to {sizes}")
+
+
+def broadcast_to(input: Variable, size: Sequence[int]) -> Variable:
+    return expand(input, size)
+
+
+def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
+    check_variables("broadcast_tensors", *tensors)
+    check_broadcast("broadcast_tensors", *tensors)
+    shape = np.broadcast_shapes(*[x.shape for x in tensors])
+    return tuple(expand(x, shape) for x in tensors)
 
 
 def _resolved(name: str, sizes: Shape, count: int) -> Shape:

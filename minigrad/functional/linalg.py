@@ -1,0 +1,153 @@
+"""Linear systems, through NumPy and CuPy. This is `mg.linalg`.
+
+Their solvers report to the host, so none of them runs under `mg.compile`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.function import Context, Function
+from minigrad.autograd.modes import refuse_in_compile, using
+from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend.devices import namespace
+from minigrad.functional import reductions
+from minigrad.functional.arguments import Dims, axes_of, check_floats, refuse
+from minigrad.functional.arithmetic import where
+from minigrad.functional.casting import cast, widen
+from minigrad.functional.creation import eye
+
+__all__ = ["inv", "lstsq", "norm", "pinv", "solve", "vector_norm"]
+
+
+class LeastSquares(NamedTuple):
+    solution: Variable
+    residuals: Variable  # the sum of squared errors of each right-hand side
+    rank: Variable
+    singular_values: Variable
+
+
+class Solve(Function):
+    """x with a x = b, for (..., N, N) and (..., N, K) with the same leading sizes."""
+
+    @staticmethod
+    def forward(ctx: Context, a: Variable, b: Variable, name: str) -> Variable:
+        singular = np.linalg.LinAlgError(f"{name}: the matrix is singular")
+        try:
+            x = wrap(namespace(a.data).linalg.solve(a.data, b.data) if b.numel() else b.data.copy())
+        except np.linalg.LinAlgError:
+            raise singular from None
+        # CuPy does not raise: it divides by the zero pivot.
+        if not x.isfinite().all() and a.isfinite().all() and b.isfinite().all():
+            raise singular
+        ctx.save_for_backward(a, x, name)
+        return x
+
+    @staticmethod
+    def backward(ctx: Context, dx: Variable) -> tuple[Variable, Variable, None]:
+        a, x, name = ctx.saved_tensors
+        db = Solve.apply(a.mT, dx, name)
+        return -db @ x.mT, db, None
+
+
+class PseudoInverse(Function):
+    """The pseudo-inverse, rank and singular values. The gradient is for a rank that stays."""
+
+    @staticmethod
+    def forward(ctx: Context, a: Variable, rtol: float) -> tuple[Variable, Variable, Variable]:
+        u, s, vt = map(wrap, namespace(a.data).linalg.svd(a.data, full_matrices=False))
+        kept = s > rtol * s[..., :1]
+        p = (vt.mT * where(kept, 1 / s, 0).unsqueeze(-2)) @ u.mT
+        ctx.save_for_backward(a, p)
+        ctx.mark_non_differentiable(s)
+        return p, kept.sum(-1), s
+
+    @staticmethod
+    def backward(ctx: Context, dp: Variable, *_: Variable) -> tuple[Variable, None]:
+        a, p = ctx.saved_tensors
+        left, right = dp.mT @ p @ p.mT, p.mT @ p @ dp.mT
+        return left - a @ (p @ left) + right - right @ p @ a - p.mT @ dp @ p.mT, None
+
+
+def solve(A: Variable, B: Variable) -> Variable:
+    """X with A X = B, for A (..., N, N), and B (..., N, K) or (..., N)."""
+    return _solve("solve", A, B)
+
+
+def inv(A: Variable) -> Variable:
+    _check_matrices("inv", A)
+    identity = eye(A.shape[-1], dtype=A.dtype, device=A.device)
+    return _solve("inv", A, identity.expand(*A.shape[:-2], -1, -1))
+
+
+@using(autocast=None)
+def pinv(A: Variable, *, rtol: float | None = None) -> Variable:
+    """Singular values below `rtol` times the largest count as 0; by default, eps * max(M, N)."""
+    _check_matrices("pinv", A)
+    return cast(_pseudo_inverse(widen(A), rtol)[0], A.dtype)
+
+
+@using(autocast=None)
+def lstsq(A: Variable, B: Variable, rcond: float | None = None) -> LeastSquares:
+    """The smallest X among those that minimise |A X - B|, for A (..., M, N) of any rank.
+
+    B is (..., M, K) or (..., M), and `rcond` is the `rtol` of `pinv`.
+    """
+    a, b, vectors = _system("lstsq", A, B)
+    p, rank, singular_values = _pseudo_inverse(a, rcond)
+    x = p @ b
+    residuals = (a @ x - b).square().sum(-2)
+    solution = cast(x.squeeze(-1) if vectors else x, A.dtype)
+    return LeastSquares(solution, cast(residuals, A.dtype), rank, cast(singular_values, A.dtype))
+
+
+def vector_norm(x: Variable, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> Variable:
+    return reductions.norm(x, ord, dim, keepdim)
+
+
+def norm(
+    A: Variable, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False
+) -> Variable:
+    """Any norm of vectors, or Frobenius's of matrices."""
+    matrices = len(axes_of("norm", dim, A.ndim)) > 1
+    refuse("norm of matrices", ord=matrices and ord not in (None, "fro"))
+    return reductions.norm(A, 2 if ord is None else ord, dim, keepdim)
+
+
+def _solve(name: str, A: Variable, B: Variable) -> Variable:
+    a, b, vectors = _system(name, A, B)
+    if a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"{name}: A must be square, but has shape {A.shape}")
+    x = Solve.apply(a, b, name)
+    return cast(x.squeeze(-1) if vectors else x, A.dtype)
+
+
+def _pseudo_inverse(a: Variable, rtol: float | None) -> tuple[Variable, Variable, Variable]:
+    if rtol is None:
+        rtol = float(np.finfo(a.dtype).eps) * max(a.shape[-2:])
+    return PseudoInverse.apply(a, rtol)
+
+
+def _system(name: str, A: Variable, B: Variable) -> tuple[Variable, Variable, bool]:
+    """Both as matrices with the same leading sizes, and whether B held vectors."""
+    _check_matrices(name, A)
+    check_floats(name, A, B)
+    if A.dtype != B.dtype:
+        raise TypeError(f"{name}: A is {A.dtype}, but B is {B.dtype}. Convert one with to().")
+    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    a, b = widen(A), widen(B.unsqueeze(-1) if vectors else B)
+    mismatch = ValueError(f"{name}: A of shape {A.shape} does not go with B of shape {B.shape}")
+    if b.shape[-2:-1] != a.shape[-2:-1]:
+        raise mismatch
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise mismatch from None
+    return a.expand(*batch, -1, -1), b.expand(*batch, -1, -1), vectors
+
+
+def _check_matrices(name: str, A: Variable) -> None:
+    check_floats(name, A)
+    refuse_in_compile(f"{name}, whose solver reports to the host", "Call it outside.")
+    if A.ndim < 2:
+        raise ValueError(f"{name}: A must hold matrices, but has shape {A.shape}")

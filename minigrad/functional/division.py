@@ -6,6 +6,8 @@ An integer divided by zero gives 0 on both, and so does its remainder.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import FLOATS, widened
@@ -83,7 +85,10 @@ def sign(input: Variable) -> Variable:
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Variable:
-    """The quotient: exact, or rounded down ("floor") or towards zero ("trunc")."""
+    """The quotient: exact, or rounded down ("floor") or towards zero ("trunc").
+
+    A rounded quotient is outside the graph.
+    """
     if rounding_mode is None:
         return true_divide(input, other)
     if rounding_mode not in ("floor", "trunc"):
@@ -110,6 +115,7 @@ def _whole(name: str, function: str, x: Variable) -> Variable:
     return Step.apply(x, name, function) if x.is_floating_point() else clone(x)
 
 
+@np.errstate(all="ignore")
 def _divide(name: str, division: Division, a: Operand, b: Operand) -> Variable:
     """The division of two operands, as Variables of the type to calculate in."""
     variables = [x for x in (a, b) if not isinstance(x, int | float)]
@@ -148,8 +154,8 @@ def _truncated(a: Variable, b: Variable) -> Variable:
     if not a.is_floating_point():
         return _floored(a - _fmod(a, b), b)
     # Not trunc(a / b): 1 / 0.1 rounds up to 10, though only 9 whole steps fit.
-    a, b, limit = a.detach(), b.detach(), trunc(a / b)
-    return where(limit.isfinite(), round((a - _fmod(a, b)) / b), limit)
+    a, b = a.detach(), b.detach()
+    return where(b == 0, a / b, round((a - _fmod(a, b)) / b))
 
 
 def _floored(a: Variable, b: Variable) -> Variable:

@@ -84,9 +84,13 @@ def dlpack_device(x: Variable) -> tuple[int, int]:
 
 def array_interface(x: Variable) -> dict[str, Any]:
     _check_interface(x, on_gpu=False)
-    array = x.numpy()
-    # NumPy keeps "__ref" alive, which matters once a Module has given x another array.
-    return {**array.__array_interface__, "__ref": array}
+    return x.numpy().__array_interface__
+
+
+def array_struct(x: Variable) -> Any:
+    """NumPy prefers this form, which keeps the memory alive even if x gets another array."""
+    _check_interface(x, on_gpu=False)
+    return x.numpy().__array_struct__
 
 
 def cuda_array_interface(x: Variable) -> dict[str, Any]:

@@ -315,6 +315,7 @@ class Methods:
     __dlpack__ = exchange.to_dlpack
     __dlpack_device__ = exchange.dlpack_device
     __array_interface__ = property(exchange.array_interface)
+    __array_struct__ = property(exchange.array_struct)
     __cuda_array_interface__ = property(exchange.cuda_array_interface)
 
     def where(self: Any, condition: Variable, other: Operand) -> Variable:

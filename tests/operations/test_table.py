@@ -50,6 +50,30 @@ def test_inputs_are_left_alone(row, device):
         np.testing.assert_array_equal(x.numpy(), original)
 
 
+@over(ROWS)
+def test_compiled_calls_repeat_the_plain_one_or_are_refused(row, device):
+    def step(*arguments):
+        inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in arguments]
+        outputs = listed(row.function(F, *inputs))
+        roots = [y.square().sum() for y in outputs if y.requires_grad]
+        leaves = [x for x in inputs if x.requires_grad]
+        return [*outputs, *(mg.grad(roots, leaves, allow_unused=True) if roots else ())]
+
+    def results(function):
+        mg.manual_seed(0)
+        return [y.numpy() for y in function(*arguments) if y is not None]
+
+    arguments = [mg.tensor(x, dtype=mg.float32 if x.dtype == float else None) for x in row.inputs]
+    arguments, compiled = [x.to(device) for x in arguments], mg.compile(step)
+    if not row.compiles:
+        with pytest.raises(RuntimeError, match="cannot capture"):
+            results(compiled)
+        return
+    expected = results(step)
+    for _ in range(3 if device == "cuda" else 1):  # rehearsed, recorded and replayed
+        np.testing.assert_equal(results(compiled), expected)
+
+
 @over([row for row in ROWS if row.in_torch])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_values_and_types_are_pytorchs(row, dtype, torch):
@@ -72,6 +96,8 @@ def test_bad_arguments(row, error, words, device):
 
 
 def test_every_operation_has_a_row():
-    makers = {"arange", "full", "ones", "rand", "randn", "tensor", "zeros", "manual_seed"}
-    operations = {n for n in F.__all__ if n.islower() and n.removesuffix("_like") not in makers}
-    assert operations - {row.name.split()[0] for row in ROWS} == set()
+    # These make Variables, or return none, and are tested one by one.
+    others = """allclose arange as_tensor bernoulli empty equal eye from_dlpack from_numpy full
+        linspace manual_seed multinomial normal ones rand randint randn randperm tensor zeros"""
+    operations = {name.removesuffix("_like") for name in F.__all__ if name.islower()}
+    assert operations - {row.name.split()[0] for row in ROWS} == set(others.split())

@@ -17,8 +17,8 @@ REFUSALS = []
 
 
 class Row:
-    def __init__(self, name, function, inputs, torch):
-        self.name, self.function, self.in_torch = name, function, torch
+    def __init__(self, name, function, inputs, torch, compiles=True):
+        self.name, self.function, self.in_torch, self.compiles = name, function, torch, compiles
         rng = np.random.default_rng(zlib.crc32(name.encode()))
         self.inputs = [_filled(x, rng) for x in inputs]
 
@@ -29,9 +29,12 @@ def _filled(x, rng):
     return np.asarray(x(rng) if callable(x) else x)
 
 
-def row(name, function, *inputs, torch=True):
-    """`torch` is a function to compare with where PyTorch has another name, or None."""
-    ROWS.append(Row(name, function, inputs, function if torch is True else torch))
+def row(name, function, *inputs, torch=True, compiles=True):
+    """`torch` is a function to compare with where PyTorch has another name, or None.
+
+    A row that the host has to take part in says `compiles=False`, and mg.compile must refuse it.
+    """
+    ROWS.append(Row(name, function, inputs, function if torch is True else torch, compiles))
 
 
 def refuses(name, error, words, function, *inputs):
@@ -40,6 +43,10 @@ def refuses(name, error, words, function, *inputs):
 
 def positive(*shape):
     return lambda rng: rng.uniform(0.5, 2, shape)
+
+
+def within(low, high, *shape):
+    return lambda rng: rng.uniform(low, high, shape)
 
 
 def distinct(*shape):
@@ -57,6 +64,10 @@ def flags(*shape):
 
 def call(name, *args, **options):
     return lambda F, *inputs: getattr(F, name)(*inputs, *args, **options)
+
+
+def method(name, *args, **options):
+    return lambda F, x, *inputs: getattr(x, name)(*inputs, *args, **options)
 
 
 for topic in pkgutil.iter_modules(__path__):

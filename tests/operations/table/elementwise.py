@@ -1,4 +1,4 @@
-from table import call, distinct, flags, positive, refuses, row
+from table import call, distinct, flags, labels, positive, refuses, row, within
 
 UNARY = ["neg", "abs", "exp", "sin", "cos", "tanh", "sigmoid", "relu", "square", "clone"]
 for shape in [(2, 3), (), (0, 2)]:
@@ -33,4 +33,68 @@ refuses("add", ValueError, r"add: shapes \(2,\) and \(3,\)", call("add"), (2,), 
 refuses("mul", TypeError, "mul: expected a Variable, but got str", lambda F, x: x * "2", (2,))
 refuses("where", TypeError, "booleans", call("where"), (2,), (2,), (2,))
 refuses("clamp", ValueError, "min, max or both", call("clamp"), (2,))
-refuses("relu", NotImplementedError, "inplace", call("relu", inplace=True), (2,))
+
+for name in ["exp2", "expm1", "atan", "sinh", "cosh", "asinh", "erf", "erfc"]:
+    row(name, call(name), (2, 3))
+for name in ["floor", "ceil", "trunc", "round", "frac", "sign"]:
+    row(name, call(name), (2, 3))
+for name in ["log2", "log10", "log1p", "reciprocal"]:
+    row(name, call(name), positive(2, 3))
+for name in ["tan", "asin", "acos", "atanh", "erfinv"]:
+    row(name, call(name), within(-0.9, 0.9, 2, 3))
+row("acosh", call("acosh"), within(1.2, 3, 4))
+row("logit", call("logit"), within(0.1, 0.9, 4))
+row("logit eps", call("logit", 0.125), [0.0, 0.25, 1.0])
+row(
+    "round decimals",
+    lambda F, x: (F.round(x, decimals=1), F.round(x * 64, decimals=-1)),
+    [0.13, -1.37],
+)
+for name in ["floor", "round", "sign", "isinf", "nan_to_num"]:
+    row(f"{name} of integers", call(name), [-2, 0, 3])
+row(
+    "nan_to_num",
+    lambda F, x, a, b: F.nan_to_num(x + a / b, 1, 2, -3),
+    (4,),
+    [0, 1, -1, 0],
+    [0, 0, 0, 1],
+)
+
+SIGNS = [[7.5], [-7.5], [0.5]], [2.0, -2.0, 0.875]
+INTEGERS = [[7], [-7], [6]], [2, -2, 3]
+for name in ["remainder", "fmod", "floor_divide", "true_divide"]:
+    row(f"{name} of floats", call(name), *SIGNS)
+    row(f"{name} of integers", call(name), *INTEGERS)
+    row(f"{name} by a number", call(name, -2), [7.5, -7.5])
+    row(f"{name} empty", call(name), (0, 2), positive(2))
+for mode in ["floor", "trunc"]:
+    row(f"div {mode}", call("div", rounding_mode=mode), *SIGNS)
+    row(f"div {mode} of integers", call("div", rounding_mode=mode), *INTEGERS)
+row("division operators", lambda F, x: (x % 2, 7 % x, x // 2, 7 // x), [2.5, -3.25])
+row("rsub", call("rsub", alpha=2), (3,), (2, 1))
+refuses("div", ValueError, "not 'up'", call("div", 2, rounding_mode="up"), (2,))
+refuses("remainder", ZeroDivisionError, "remainder: cannot", call("remainder", 0), [1])
+refuses("fmod", ValueError, r"fmod: shapes \(2,\) and \(3,\)", call("fmod"), (2,), (3,))
+refuses("sub", TypeError, "sub: .* booleans", call("sub"), flags(2), flags(2))
+refuses("neg", TypeError, "neg: .* booleans", call("neg"), flags(2))
+
+row("clip", call("clip"), distinct(3, 4), [[-0.5], [0.0], [2.0]], [0.25, 0.5, 0.75, 1.0])
+row("clamp_min", call("clamp_min", 0.0), distinct(12))
+row("clamp_max", call("clamp_max", 0.0), distinct(12))
+for name in ["addcmul", "addcdiv"]:
+    row(name, call(name, value=0.5), (2, 3), (3,), positive(2, 1))
+    row(f"{name} 0-d", call(name), (), (), positive())
+    refuses(name, ValueError, f"{name}: shapes", call(name), (2,), (3,), (2,))
+row("lerp", call("lerp"), (2, 3), (3,), [[0.25], [0.75]])
+row("lerp by numbers", lambda F, a, b: (F.lerp(a, b, 0.25), F.lerp(a, b, 1.5)), (3,), (3,))
+row("logaddexp", call("logaddexp"), (2, 3), (3,))
+row("logaddexp of equals", call("logaddexp"), [0.5], [0.5])
+row("xlogy", call("xlogy"), [0.0, 1.5, -2.0], positive(2, 3))
+row("atan2", call("atan2"), (2, 3), (3,))
+
+for name in ["logical_and", "logical_or", "logical_xor"]:
+    row(name, call(name), [[0.0], [-0.5]], [0, 2])
+row("logical_not", call("logical_not"), [0, 2])
+for name in ["bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"]:
+    row(name, call(name), labels(99, 2, 3), labels(4, 3))
+row("isclose", call("isclose", 0.25, 0.125), [[1.0], [2.0]], [0.5, 1.25, 3.0])

@@ -5,7 +5,7 @@ row("index 0-d", lambda F, x: (x[...], x[None], x[()]), ())
 row("index rows", lambda F, x, i: x[i], (3, 2), [[0, 0], [-1, 2]])
 row("index no rows", lambda F, x, i: x[i], (3, 2), labels(3, 0))
 row("index arrays", lambda F, x, i: (x[i, :, i], x[:, i], x[0, :, i]), (3, 3, 3), [2, 0, 2])
-row("index mask", lambda F, x, m: (x[m], x[..., m[0]]), (3, 2), flags(3, 2))
+row("index mask", lambda F, x, m: (x[m], x[..., m[0]]), (3, 2), flags(3, 2), compiles=False)
 row("gather", lambda F, x, i: F.gather(x, 1, i), (3, 3), labels(3, 2, 5))
 row("gather empty", lambda F, x, i: F.gather(x, 1, i), (3, 3), labels(3, 2, 0))
 row("index_select", lambda F, x, i: F.index_select(x, 1, i), (2, 3, 2), labels(3, 4))
@@ -43,3 +43,57 @@ def edit(F, x, v):
 
 row("assignment", assign, (3, 2), (2,), [0], [[True, False], [False, False], [False, True]])
 row("edits in place", edit, (3, 2), (2,))
+
+
+def edit_channels_last(F, x):
+    y = (x.contiguous() * 1).permute(0, 2, 1)
+    y.mul_(x.mT)
+    z = x.contiguous().permute(2, 0, 1) * 1
+    z[1:].exp_()
+    z[0].diagonal().zero_()
+    return y, z
+
+
+row("edits of permuted memory", edit_channels_last, (2, 3, 2))
+
+
+def along(name, dim, **options):
+    return lambda F, x, *rest: getattr(F, name)(x, dim, *rest, **options)
+
+
+row("scatter", along("scatter", 1), (3, 4), [[3, 0], [1, 2]], (2, 3))
+row("scatter a number", along("scatter", 0, value=2.5), (3, 2), [[2, 0], [2, 1]])
+row("scatter_add", along("scatter_add", -2), (2, 3, 2), labels(3, 2, 4, 1), (2, 4, 2))
+row("scatter_add integers", along("scatter_add", 0), labels(9, 3), labels(3, 5), labels(9, 5))
+for name in ["scatter", "scatter_add"]:
+    row(f"{name} 0-d", along(name, 0), (), 0, ())
+    row(f"{name} empty", along(name, 1), (2, 3), labels(3, 2, 0), (2, 0))
+    refuses(f"{name} dim", IndexError, f"{name}: dim 1", along(name, 1), (3,), [0], (1,))
+    refuses(f"{name} range", IndexError, f"{name}: index -1", along(name, 0), (3,), [-1], (1,))
+    refuses(f"{name} src", ValueError, "does not cover", along(name, 0), (3,), [0, 1], (1,))
+    refuses(f"{name} index", ValueError, "does not fit", along(name, 0), (3, 1), [[0, 1]], (1, 2))
+    refuses(f"{name} types", TypeError, "int64 into float64", along(name, 0), (3,), [0], [1])
+row("index_add", along("index_add", 1, alpha=2), (2, 3), [2, 0, 2], (2, 3))
+row("index_copy", along("index_copy", 0), (3, 2), [2, 0], (2, 2))
+row("index_fill", along("index_fill", 1, value=4), (2, 3), [-1, 0])
+row("take", call("take"), (2, 3), [[5, -2, 5]])
+row("take_along_dim", call("take_along_dim", 1), (2, 3), [[2, 0, 0, 1]])
+row("one_hot", call("one_hot", 4), labels(4, 2, 3))
+row("one_hot by the largest", call("one_hot"), [2, 0], compiles=False)
+refuses("index_add", ValueError, "source has shape", along("index_add", 0), (3, 2), [0], (1, 3))
+refuses("index_add range", IndexError, "index 3", along("index_add", 0), (3,), [3], (1,))
+refuses("one_hot", IndexError, "label 4 is out of range", call("one_hot", 4), [4])
+
+for shape in [(3, 4), (), (0, 2)]:
+    row(f"nonzero {shape}", call("nonzero"), labels(2, *shape), compiles=False)
+row("nonzero tuple", call("nonzero", as_tuple=True), labels(2, 3, 4), compiles=False)
+row("where alone", call("where"), flags(3, 4), compiles=False)
+row("masked_select", call("masked_select"), (2, 3), [True, False, True], compiles=False)
+row("unique", call("unique", True, True, True), labels(4, 3, 3), compiles=False)
+row("bincount", call("bincount", minlength=6), labels(4, 9), compiles=False)
+row("bincount weights", call("bincount"), labels(4, 5), (5,), compiles=False)
+for right in [False, True]:
+    sequence = [[1, 3, 3, 5, 8], [0, 0, 2, 9, 9]]
+    row(f"searchsorted {right}", call("searchsorted", right=right), sequence, labels(11, 2, 12))
+    row(f"bucketize {right}", call("bucketize", right=right), labels(11, 2, 6), sequence[0])
+refuses("bincount", ValueError, "no negative", call("bincount"), [-1])

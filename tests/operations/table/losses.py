@@ -1,4 +1,4 @@
-from table import call, labels, positive, refuses, row
+from table import call, labels, positive, refuses, row, within
 
 
 def torch_linear_loss(options):
@@ -28,3 +28,55 @@ row(
 refuses("cross_entropy", IndexError, "label 3 is out of range", call("cross_entropy"), (1, 3), [3])
 refuses("cross_entropy shape", ValueError, "target has shape", call("cross_entropy"), (2, 3), [1])
 refuses("reduction", ValueError, "'avg'", call("cross_entropy", reduction="avg"), (1, 3), [1])
+
+for reduction in ["mean", "sum", "none"]:
+    for name in ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss"]:
+        row(f"{name} {reduction}", call(name, reduction=reduction), (2, 3), (2, 3))
+    row(
+        f"nll_loss {reduction}",
+        call("nll_loss", reduction=reduction),
+        *((4, 3), [1, -100, 2, 1], positive(3)),
+    )
+    row(
+        f"cross_entropy weighted {reduction}",
+        call("cross_entropy", reduction=reduction, label_smoothing=0.2),
+        *((2, 3, 2), [[1, -100], [2, 1]], positive(3)),
+    )
+    row(
+        f"binary_cross_entropy {reduction}",
+        call("binary_cross_entropy", reduction=reduction),
+        *(within(0.1, 0.9, 2, 3), within(0, 1, 2, 3), positive(3)),
+    )
+    row(
+        f"binary_cross_entropy_with_logits {reduction}",
+        lambda F, x, t, w, p, r=reduction: F.binary_cross_entropy_with_logits(
+            x, t, w, pos_weight=p, reduction=r
+        ),
+        *((2, 2), within(0, 1, 2, 2), positive(2, 1), positive(2)),
+    )
+row("cross_entropy soft and weighted", call("cross_entropy"), (2, 3), positive(2, 3), positive(3))
+row("binary_cross_entropy_with_logits at 0", call("binary_cross_entropy_with_logits"), 0.0, 0.25)
+row("huber_loss delta", call("huber_loss", delta=0.5), (6,), (6,))
+for beta in [0.0, 2.0]:
+    row(f"smooth_l1_loss {beta}", call("smooth_l1_loss", beta=beta), (6,), (6,))
+row("mse_loss empty", call("mse_loss", reduction="sum"), (0, 2), (0, 2))
+row("nll_loss of one", call("nll_loss"), (3,), 1)
+row("nll_loss of images", call("nll_loss", ignore_index=0), (2, 3, 2), [[1, 0], [2, 2]])
+row("kl_div", call("kl_div", reduction="batchmean"), (2, 3), positive(2, 3))
+row("kl_div of logarithms", call("kl_div", reduction="none", log_target=True), (2, 3), (3,))
+row(
+    "topk_accuracy",
+    call("topk_accuracy", 2),
+    *(lambda rng: rng.permutation(32).reshape(8, 4), labels(4, 8)),
+    torch=lambda F, x, y: (x.topk(2).indices == y[:, None]).any(1).float().mean(),
+)
+refuses("mse_loss", ValueError, "mse_loss: shapes", call("mse_loss"), (2,), (3,))
+refuses("l1_loss", ValueError, "'avg'", call("l1_loss", reduction="avg"), (2,), (2,))
+refuses("huber_loss", ValueError, "above 0", call("huber_loss", delta=0), (2,), (2,))
+refuses("nll_loss", IndexError, "label 3 is out of range", call("nll_loss"), (1, 3), [3])
+refuses("nll_loss weight", ValueError, "weight has shape", call("nll_loss"), (1, 3), [0], (2,))
+refuses("binary range", ValueError, "between 0 and 1", call("binary_cross_entropy"), [1.5], [1.0])
+refuses(
+    "binary shape", ValueError, "target has", call("binary_cross_entropy_with_logits"), (2, 1), (2,)
+)
+refuses("topk_accuracy", ValueError, "best 4 of shape", call("topk_accuracy", 4), (1, 3), [0])

@@ -30,3 +30,29 @@ refuses(
     "layer_norm weight", ValueError, "weight has", lambda F, x, w: F.layer_norm(x, 5, w), (5,), (4,)
 )
 refuses("add_layer_norm", ValueError, "residual has shape", call("add_layer_norm", 2), (3, 2), (2,))
+
+row("group_norm", lambda F, x, w, b: F.group_norm(x, 2, w, b), (2, 4, 3), (4,), (4,))
+row("group_norm weight alone", lambda F, x, w: F.group_norm(x, 1, w), (2, 4), (4,))
+row(
+    "group_norm bias alone",
+    lambda F, x, b: F.group_norm(x, 2, bias=b),
+    (1, 2, 2, 2),
+    (2,),
+    torch=lambda F, x, b: F.group_norm(x, 2) + b[:, None, None],
+)
+row("group_norm empty", call("group_norm", 2), (0, 4, 3))
+row("rms_norm", lambda F, x, w: F.rms_norm(x, (2, 3), w, 1e-3), (2, 2, 3), (2, 3))
+row("rms_norm plain", call("rms_norm", (4,)), (2, 4))
+row("normalize", lambda F, x: (F.normalize(x), F.normalize(x, 1, 0)), (2, 3))
+row("cosine_similarity", call("cosine_similarity"), (2, 3), (1, 3))
+row("pairwise_distance", call("pairwise_distance"), (2, 3), (3,))
+refuses("group_norm", ValueError, "no 2 groups", call("group_norm", 2), (2, 3))
+refuses(
+    "group_norm weight",
+    ValueError,
+    "weight has",
+    lambda F, x, w: F.group_norm(x, 2, w),
+    (1, 4),
+    (2,),
+)
+refuses("rms_norm", ValueError, "must end in", call("rms_norm", (2,)), (2, 3))

@@ -1,3 +1,5 @@
+import numpy as np
+
 from table import call, labels, refuses, row
 
 for a, b in [
@@ -26,3 +28,88 @@ refuses("matmul", ValueError, r"shape \(2, 3\) by shape \(2, 3\)", call("matmul"
 refuses("matmul types", TypeError, "float64 by int64", call("matmul"), (2,), labels(2, 2))
 refuses("linear", ValueError, "takes 4 features", call("linear"), (2, 3), (3, 4))
 refuses("linear bias", ValueError, "bias has shape", call("linear"), (2, 4), (3, 4), (4,))
+
+row("dot", call("dot"), (3,), (3,))
+row("dot 0-d", call("dot"), (), (), torch=call("mul"))
+row("dot empty", call("dot"), (0,), (0,))
+row("mv", call("mv"), (2, 3), (3,))
+row("mm", call("mm"), (2, 3), (3, 2))
+row("bmm", call("bmm"), (2, 1, 3), (2, 3, 2))
+row("outer", call("outer"), (2,), (3,))
+row("addmm", call("addmm"), (2,), (2, 3), (3, 2))
+row("addmm scaled", call("addmm", beta=0.5, alpha=-2), (2, 1), (2, 3), (3, 2))
+row("baddbmm", call("baddbmm", beta=2), (2, 1, 2), (2, 2, 3), (2, 3, 2))
+refuses("dot", ValueError, "dot: cannot multiply", call("dot"), (2,), (3,))
+refuses("mm", ValueError, "mm: cannot multiply", call("mm"), (1, 2, 2), (2, 2))
+refuses("bmm", ValueError, "bmm: cannot multiply", call("bmm"), (1, 2, 2), (3, 2, 2))
+refuses("mm types", TypeError, "mm: cannot combine", call("mm"), (1, 1), [[1]])
+refuses("addmm", ValueError, "cannot add shape", call("addmm"), (3, 2), (1, 3), (3, 2))
+refuses("addmm types", TypeError, "addmm: cannot combine", call("addmm"), [1], (1, 1), (1, 1))
+
+
+def einsum(equation):
+    return lambda F, *operands: F.einsum(equation, *operands)
+
+
+for equation, *shapes in [
+    ("bhqd,bhkd->bhqk", (2, 1, 2, 3), (2, 1, 2, 3)),
+    ("kj, ij", (2, 3), (2, 3)),
+    ("bn,anm,bm->ba", (2, 2), (3, 2, 2), (2, 2)),
+    ("...ij,...j->...i", (2, 1, 2, 3), (2, 3)),
+    ("i...->...", (2, 3)),
+    ("...B,a", (2, 2), (3,)),
+    ("i,j->ji", (2,), (3,)),
+    ("ij,ij->", (2, 1), (2, 3)),
+    ("ij,k->i", (2, 3), (2,)),
+    ("ii", (3, 3)),
+    ("iji,j->ij", (2, 3, 2), (3,)),
+    ("iii->i", (2, 2, 2)),
+    (",->", (), ()),
+    ("ij,jk->ik", (2, 0), (0, 3)),
+]:
+    row(f"einsum {equation}", einsum(equation), *shapes)
+for equation, words, *shapes in [
+    ("i1", "cannot read", (2, 2)),
+    ("i,i", "for 2 operand", (2,)),
+    ("i", "does not fit", (2, 2)),
+    ("i->j", "unknown letter", (2,)),
+    ("i->ii", "repeated", (2,)),
+    ("ii", "two sizes", (2, 3)),
+    ("i,i", "disagree", (2,), (3,)),
+]:
+    refuses(f"einsum {words}", ValueError, words, einsum(equation), *shapes)
+
+
+def well_conditioned(*shape):
+    return lambda rng: rng.normal(size=shape) / 4 + 2 * np.eye(*shape[-2:])
+
+
+def torch_lstsq(F, a, b):
+    return F.linalg.lstsq(a, b, driver="gelsd").solution
+
+
+for a, b in [((3, 3), (3, 2)), ((2, 2, 2), (2, 2)), ((2, 2), (2, 2, 1)), ((2, 2, 2), (2,))]:
+    row(
+        f"solve {a} {b}",
+        call("solve"),
+        *(well_conditioned(*a), b),
+        torch=lambda F, a, b: F.linalg.solve(a, b),
+        compiles=False,
+    )
+for a, b in [((4, 2), (4, 2)), ((2, 3), (2,)), ((2, 3, 2), (2, 3, 1))]:
+    row(
+        f"lstsq {a} {b}",
+        lambda F, a, b: F.lstsq(a, b).solution,
+        *(well_conditioned(*a), b),
+        torch=torch_lstsq,
+        compiles=False,
+    )
+for name, shape in [("inv", (2, 2, 2)), ("pinv", (3, 2))]:
+    row(
+        name, lambda F, a, f=name: getattr(F.linalg, f)(a), well_conditioned(*shape), compiles=False
+    )
+row("vector_norm", lambda F, x: (F.linalg.vector_norm(x, 1), F.linalg.norm(x, dim=0)), (2, 3))
+refuses("solve", np.linalg.LinAlgError, "singular", call("solve"), [[1.0, 2], [2, 4]], (2,))
+refuses("solve square", ValueError, "must be square", call("solve"), (2, 3), (2,))
+refuses("lstsq", ValueError, "does not go with", call("lstsq"), (3, 2), (2, 1))
+refuses("norm of matrices", NotImplementedError, "ord", lambda F, x: F.linalg.norm(x, 2), (2, 2))

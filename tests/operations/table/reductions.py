@@ -1,6 +1,6 @@
 from math import inf
 
-from table import call, distinct, flags, labels, refuses, row
+from table import call, distinct, flags, labels, positive, refuses, row
 
 for name in ["sum", "mean", "amax", "amin"]:
     row(f"{name} all", call(name), distinct(2, 3))
@@ -31,3 +31,40 @@ row("topk 0-d", call("topk", 1), ())
 row("topk empty", call("topk", 2), (0, 3))
 refuses("mean", TypeError, "expected floats", call("mean"), labels(3, 2))
 refuses("topk", ValueError, "cannot take 4 of 3", call("topk", 4), (3,))
+
+for name in ["var", "std", "var_mean", "std_mean"]:
+    row(f"{name} all", call(name), (2, 3))
+    row(f"{name} dims", call(name, (2, 0), keepdim=True, correction=2), (2, 3, 2))
+    row(f"{name} biased", call(name, 1, unbiased=False), (2, 3))
+    row(f"{name} biased by position", call(name, False), (2, 3))
+row("var 0-d", call("var", correction=0), ())
+for name in ["logsumexp", "prod", "cumsum", "cumprod", "nansum", "nanmean", "var", "std"]:
+    row(f"{name} dim", call(name, 0), (5, 2))
+    refuses(f"{name} range", IndexError, f"{name}: dim 2 is out of range", call(name, 2), (2, 3))
+for name in ["logsumexp", "prod", "cumsum", "cumprod"]:
+    row(f"{name} 0-d", call(name, 0), ())
+    row(f"{name} length 1", call(name, -1), (2, 1))
+    row(f"{name} of nothing", call(name, 0), (0, 3))
+    row(f"{name} empty", call(name, 1), (0, 3))
+    row(f"{name} of integers", call(name, 1), labels(4, 2, 3))
+for name in ["prod", "cumprod"]:
+    row(f"{name} with zeros", call(name, 1), [[2.0, 0.0, 3.0], [0.0, 0.5, 0.0]])
+row("prod all", call("prod"), positive(2, 3))
+row("logsumexp dims", call("logsumexp", (2, 0), True), (2, 3, 2))
+row("cumsum of booleans", call("cumsum", 0), flags(5))
+row("count_nonzero", call("count_nonzero", 0), labels(2, 4, 3))
+row("diff", lambda F, x, y: (F.diff(x), F.diff(x, 2, 0, prepend=y)), (3, 2), (1, 2))
+row("mulsum", call("mulsum", (2, 0)), (2, 3, 2), (3, 1), torch=lambda F, a, b: (a * b).sum((0, 2)))
+row("mulsum 0-d", call("mulsum"), (), (), torch=call("mul"))
+refuses("var", ValueError, "not both", call("var", unbiased=True, correction=1), (3,))
+refuses("mulsum", ValueError, "twice", call("mulsum", (0, 0)), (3,), (3,))
+
+for name in ["sort", "argsort"]:
+    row(f"{name} up", call(name), distinct(2, 5))
+    row(f"{name} down", call(name, 0, True), distinct(4, 3))
+    row(f"{name} ties", call(name, descending=True, stable=True), labels(3, 2, 9))
+    row(f"{name} booleans", call(name, stable=True), flags(7))
+    row(f"{name} 0-d", call(name), ())
+    row(f"{name} empty", call(name), (2, 0))
+row("median", lambda F, x: (F.median(x), *F.median(x, 0), *F.median(x, 1, True)), distinct(4, 3))
+refuses("median", ValueError, "no elements", call("median", 0), (0, 2))

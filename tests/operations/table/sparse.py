@@ -1,7 +1,11 @@
+from functools import partial
+
 import numpy as np
 
 from minigrad import sparse
 from table import labels, refuses, row
+
+row = partial(row, compiles=False)  # each makes its matrix, which is the host's work
 
 # 4 x 5, with an empty row and an empty column.
 STARTS, INDICES, SHAPE = [0, 3, 3, 4, 6], [0, 1, 4, 1, 0, 3], (4, 5)

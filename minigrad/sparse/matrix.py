@@ -14,7 +14,7 @@ from minigrad.backend.dtypes import DType
 from minigrad.functional.arguments import check_floats, check_shape, check_variables
 from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import autocast_dtype, destination, lower, widen
-from minigrad.functional.creation import ones
+from minigrad.functional.creation import arange, ones
 from minigrad.functional.rows import AddRows, take_rows
 from minigrad.sparse.products import Axis, SparseProduct
 
@@ -95,7 +95,8 @@ class Matrix:
         if order is None:
             return self
         # Entry order[k] moves to place k, so the inverse of `order` lists the entries by column.
-        inverse = Variable(order.data.argsort())
+        inverse = order.new_zeros(self.nnz)
+        inverse.data[order.data] = arange(self.nnz, device=self.device).data
         return Matrix(
             Axis(take_rows(rows.lines, order), rows.starts, None),
             Axis(take_rows(columns.lines, order), columns.starts, inverse),

@@ -219,7 +219,7 @@ class Flatten(Module):
 class Unflatten(Module):
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
-        self.dim, self.unflattened_size = dim, unflattened_size
+        self.dim, self.unflattened_size = dim, tuple(unflattened_size)
 
     def forward(self, input: Variable) -> Variable:
         return F.unflatten(input, self.dim, self.unflattened_size)

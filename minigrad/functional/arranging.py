@@ -59,9 +59,9 @@ def repeat(input: Variable, *repeats: Any) -> Variable:
     return clone(x).reshape([count * size for count, size in pairs])
 
 
-def tile(input: Variable, *axes: Any, dims: Sequence[int] = ()) -> Variable:
+def tile(input: Variable, *repeats: Any, dims: Sequence[int] = ()) -> Variable:
     """`repeat`, where leading counts of 1 may be left out."""
-    counts = shape_of(axes or [dims])
+    counts = shape_of(repeats or [dims])
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 

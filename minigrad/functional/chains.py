@@ -110,7 +110,7 @@ def nan_to_num(
     """Replace NaN and the infinities: by default, with 0 and the type's largest numbers."""
     if not input.is_floating_point():
         return clone(input)
-    largest = float(ml_dtypes.finfo(input.dtype).max)
+    largest = float(ml_dtypes.finfo(input.dtype).max)  # type: ignore[no-untyped-call]
     high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
     return _replaced(input, float(nan), float(high), float(low))
 

@@ -17,7 +17,9 @@ __all__ = [
     "eye",
     "full",
     "full_like",
+    "is_tensor",
     "linspace",
+    "numel",
     "ones",
     "ones_like",
     "tensor",
@@ -40,6 +42,14 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
     return Variable(data, dtype=dtype, device=device)
 
 
+def numel(input: Variable) -> int:
+    return input.numel()
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, Variable)
+
+
 def full(
     size: Any,
     fill_value: float,
@@ -48,18 +58,19 @@ def full(
     device: DeviceLike = None,
     requires_grad: bool = False,
 ) -> Variable:
+    fill_value = _number(fill_value)
     dtype = dtypes.of_number(fill_value) if dtype is None else dtype
     array = namespace(as_device(device)).full(shape_of([size]), fill_value, dtype)
     return Variable(array, requires_grad)
 
 
-def zeros(*size: Any, **options: Any) -> Variable:
+def zeros(*sizes: Any, size: Any = (), **options: Any) -> Variable:
     """Takes the keywords of `full`, as do `ones` and the `_like` forms."""
-    return full(shape_of(size), 0.0, **options)
+    return full(shape_of(sizes or [size]), 0.0, **options)
 
 
-def ones(*size: Any, **options: Any) -> Variable:
-    return full(shape_of(size), 1.0, **options)
+def ones(*sizes: Any, size: Any = (), **options: Any) -> Variable:
+    return full(shape_of(sizes or [size]), 1.0, **options)
 
 
 def empty(*size: Any, **options: Any) -> Variable:
@@ -117,6 +128,7 @@ def arange(
     """start, start + step, ... up to but without `end`. `arange(n)` counts from 0."""
     if end is None:
         start, end = 0, start
+    start, end, step = map(_number, (start, end, step))
     if step == 0 or (end - start) * step < 0:
         raise ValueError(f"arange: steps of {step} never get from {start} to {end}")
     values = namespace(as_device(device)).arange(math.ceil((end - start) / step))
@@ -139,6 +151,7 @@ def linspace(
     """Evenly spaced values, of which the first is `start` and the last is `end`."""
     if steps < 0:
         raise ValueError(f"linspace: steps must not be negative, but is {steps}")
+    start, end = _number(start), _number(end)
     values = namespace(as_device(device)).arange(steps) * float(end - start) / max(steps - 1, 1)
     values += start
     values[1:][-1:] = end
@@ -159,3 +172,8 @@ def eye(
         raise ValueError(f"eye: cannot make a matrix of shape {n, m}")
     same = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
     return Variable(same, requires_grad, dtype=dtypes.float32 if dtype is None else dtype)
+
+
+def _number(value: Any) -> float:
+    """A Python number, also for a NumPy scalar or a Variable that holds one."""
+    return value if isinstance(value, int | float) else value.item()

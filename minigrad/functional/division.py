@@ -118,6 +118,7 @@ def _whole(name: str, function: str, x: Variable) -> Variable:
 @np.errstate(all="ignore")
 def _divide(name: str, division: Division, a: Operand, b: Operand) -> Variable:
     """The division of two operands, as Variables of the type to calculate in."""
+    a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     variables = [x for x in (a, b) if not isinstance(x, int | float)]
     check_variables(name, *variables)
     check_broadcast(name, *variables)

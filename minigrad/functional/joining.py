@@ -16,6 +16,9 @@ from minigrad.functional.views import squeeze, unsqueeze
 
 __all__ = ["cat", "chunk", "concat", "hstack", "split", "stack", "unbind", "vstack"]
 
+# For more pieces, CuPy's `concatenate` uploads a table, which a graph cannot capture.
+CONCATENATED = 8
+
 
 class Cat(Function):
     @staticmethod
@@ -24,7 +27,6 @@ class Cat(Function):
         first = pieces[0]
         shape = (*first.shape[:axis], sum(ctx.sizes), *first.shape[axis + 1 :])
         y = wrap(namespace(first.data).empty(shape, first.dtype))
-        # CuPy's `concatenate` uploads a table for many pieces, which a graph cannot capture.
         for place, x in zip(_cut(y, ctx.sizes, axis), pieces, strict=True):
             place[...] = x.data
         return y
@@ -42,7 +44,8 @@ class Split(Function):
 
     @staticmethod
     def backward(ctx: Context, *dys: Variable) -> tuple[Variable, None, None]:
-        return split_backward(dys, ctx.axis), None, None
+        many = len(dys) > CONCATENATED
+        return Cat.apply(ctx.axis, *dys) if many else split_backward(dys, ctx.axis), None, None
 
 
 def _cut(x: Variable, sizes: list[int], axis: int) -> list[Array]:

@@ -7,6 +7,7 @@ when this module loads: the one place where a lower layer is completed from abov
 from __future__ import annotations
 
 import builtins
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ from minigrad.functional import (
     indexing,
     inplace,
     joining,
+    keywords,
     matrices,
     products,
     reductions,
@@ -304,19 +306,35 @@ class Methods:
     random_ = _redrawn(sampling.randint_like)
     bernoulli_ = _redrawn(lambda x, p=0.5: sampling.bernoulli(x, p))
 
+    nelement = creation.numel
     new_full = creation.new_full
     new_zeros = new_empty = creation.new_zeros
     new_tensor = creation.new_tensor
     new_ones = creation.new_ones
     clone = casting.clone
     contiguous = casting.contiguous
-    to = casting.to
 
     __dlpack__ = exchange.to_dlpack
     __dlpack_device__ = exchange.dlpack_device
     __array_interface__ = property(exchange.array_interface)
     __array_struct__ = property(exchange.array_struct)
     __cuda_array_interface__ = property(exchange.cuda_array_interface)
+
+    def to(
+        self: Any, *targets: Any, non_blocking: builtins.bool = False, **options: Any
+    ) -> Variable:
+        """On a device, in a dtype, or like another Variable. An upload never blocks."""
+        return casting.to(self, *targets, **options)
+
+    def cuda(self: Any, device: Any = "cuda", non_blocking: builtins.bool = False) -> Variable:
+        return casting.to(self, f"cuda:{device}" if isinstance(device, int) else device)
+
+    def stride(self: Any, dim: builtins.int | None = None) -> Any:
+        steps = tuple(step // self.dtype.itemsize for step in self.data.strides)
+        return steps if dim is None else steps[dim]
+
+    def element_size(self: Any) -> builtins.int:
+        return self.dtype.itemsize
 
     def where(self: Any, condition: Variable, other: Operand) -> Variable:
         return arithmetic.where(condition, self, other)
@@ -364,7 +382,6 @@ class Methods:
         engine.backward(self, gradient, retain_graph, create_graph, inputs)
 
     cpu = _converter("cpu")
-    cuda = _converter("cuda")
     double = _converter(dtypes.float64)
     float = _converter(dtypes.float32)
     half = _converter(dtypes.float16)
@@ -378,5 +395,7 @@ class Methods:
 
 if not TYPE_CHECKING:
     for _name, _method in vars(Methods).items():
-        if isinstance(_method, property) or callable(_method):
+        if callable(_method) and "dim" in inspect.getargs(_method.__code__).args:
+            setattr(Variable, _name, keywords.with_synonyms(_method))
+        elif isinstance(_method, property) or callable(_method):
             setattr(Variable, _name, _method)

@@ -50,11 +50,15 @@ def normal(key: Variable, shape: Shape) -> Variable:
 
 
 def rand(
-    *size: Any, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
+    *sizes: Any,
+    size: Any = (),
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
 ) -> Variable:
     """Uniform on [0, 1), drawn with float32's precision."""
     dtype = _float_type("rand", dtype)
-    x = uniform(draw_key(as_device(device)), shape_of(size))
+    x = uniform(draw_key(as_device(device)), shape_of(sizes or [size]))
     if dtype in HALVES:  # rounding to the nearest would give 1 now and then
         levels = 2**11 if dtype == float16 else 2**8
         x = pointwise("rand", "floor", x * levels) / levels
@@ -62,10 +66,14 @@ def rand(
 
 
 def randn(
-    *size: Any, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
+    *sizes: Any,
+    size: Any = (),
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
 ) -> Variable:
     """Standard normal, drawn with float32's precision."""
-    x = normal(draw_key(as_device(device)), shape_of(size))
+    x = normal(draw_key(as_device(device)), shape_of(sizes or [size]))
     return cast(x, _float_type("randn", dtype)).requires_grad_(requires_grad)
 
 

@@ -5,7 +5,7 @@
 import inspect
 from typing import TYPE_CHECKING
 
-from minigrad.functional import outputs
+from minigrad.functional import keywords
 from minigrad.functional.arithmetic import *
 from minigrad.functional.arranging import *
 from minigrad.functional.batches import Batch as Batch
@@ -40,4 +40,4 @@ if not TYPE_CHECKING:  # type checkers follow the imports instead
     __all__ = sorted(name for name, value in globals().items() if callable(value))
     for _name in __all__:
         if inspect.isfunction(globals()[_name]):
-            globals()[_name] = outputs.with_out(globals()[_name])
+            globals()[_name] = keywords.with_out(globals()[_name])

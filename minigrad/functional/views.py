@@ -62,10 +62,10 @@ class Expand(Function):
         return dy, None  # the engine undoes broadcasting
 
 
-def reshape(input: Variable, *shape: Any) -> Variable:
+def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
     """One size may be -1, for whatever is left."""
-    sizes = _resolved("reshape", shape_of(shape), input.numel())
-    return input if sizes == input.shape else Reshape.apply(input, sizes)
+    shape = _resolved("reshape", shape_of(sizes or [shape]), input.numel())
+    return input if shape == input.shape else Reshape.apply(input, shape)
 
 
 def view(input: Variable, *shape: Any) -> Variable:
@@ -84,7 +84,7 @@ def flatten(input: Variable, start_dim: int = 0, end_dim: int = -1) -> Variable:
     return reshape(input, *shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
 
 
-def unflatten(input: Variable, dim: int, sizes: Shape) -> Variable:
+def unflatten(input: Variable, dim: int, sizes: Sequence[int]) -> Variable:
     axis, shape = axis_of("unflatten", dim, input.ndim), input.shape
     sizes = _resolved("unflatten", tuple(sizes), shape[axis])
     return reshape(input, *shape[:axis], *sizes, *shape[axis + 1 :])
@@ -106,8 +106,8 @@ def as_rows(x: Variable, trailing: int = 1) -> Variable:
     return reshape(x, math.prod(x.shape[:split]), math.prod(x.shape[split:]))
 
 
-def permute(input: Variable, *dims: Any) -> Variable:
-    axes = tuple(axis_of("permute", dim, input.ndim) for dim in shape_of(dims))
+def permute(input: Variable, *order: Any, dims: Sequence[int] = ()) -> Variable:
+    axes = tuple(axis_of("permute", dim, input.ndim) for dim in shape_of(order or [dims]))
     if sorted(axes) != list(range(input.ndim)):
         raise ValueError(f"permute: {axes} is not an order of the axes of shape {input.shape}")
     return Permute.apply(input, axes)

@@ -73,8 +73,20 @@ def test_conversions(device):
     assert [x.type(mg.long).tolist(), x.view_as(other).shape] == [[1, 0], (2, 1)]
     assert x.where(x > 1, 7).tolist() == [1.5, 7]
     assert mg.as_tensor(x) is x
+    assert [mg.is_tensor(x), mg.is_tensor(x.data)] == [True, False]
+    assert [mg.ones(2, 3).T.stride(), other.element_size()] == [(1, 3), 2]
     assert mg.tensor([x[0], x[1]]).tolist() == [1.5, 0]
     assert other.masked_fill(other == 0, mg.finfo(mg.half).min).tolist() == [[-65504]] * 2
+
+
+def test_keywords_that_pytorch_gives_every_operation(device):
+    x = mg.ones(2, 3).to(device, non_blocking=True)
+    assert x.sum(axis=0, keepdims=True).shape == mg.mean(x, axis=0, keepdims=True).shape == (1, 3)
+    assert mg.cat([x, x], axis=1).shape == mg.randn(2, 6, generator=None).shape
+    with pytest.raises(TypeError, match="axis"):
+        x.sum(axis=0, dim=1)
+    with pytest.raises(NotImplementedError, match="randn: the argument generator"):
+        mg.randn(2, generator=np.random.default_rng())
 
 
 def test_new_variables(device):
@@ -86,6 +98,11 @@ def test_new_variables(device):
     ]
     assert_allclose(
         mg.linspace(-1, 0.1, 12, dtype=mg.double).numpy(), np.linspace(-1, 0.1, 12), atol=1e-15
+    )
+    count = mg.tensor(2, device=device)
+    assert mg.arange(count).dtype == mg.full((), np.int64(2)).dtype == (count // np.int64(2)).dtype
+    assert (
+        mg.numel(mg.zeros(size=(2, 3))) == mg.rand(size=(6,)).reshape(shape=(3, 2)).nelement() == 6
     )
     mg.full((99,), mg.nan, device=device)  # leaves its memory for the next array
     assert not mg.empty(99, device=device).any()

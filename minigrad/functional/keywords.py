@@ -1,4 +1,4 @@
-"""The keyword `out`, which every operation that is also an `mg.*` name gets from here."""
+"""Keywords that PyTorch's operations have in common, and that ours get from a wrapper."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -7,15 +7,29 @@ from typing import Any
 from minigrad.autograd.modes import mode
 from minigrad.autograd.variable import Variable, describe
 from minigrad.backend.dtypes import kind
+from minigrad.functional.arguments import refuse
 from minigrad.functional.inplace import copy_
+
+SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
+UNSUPPORTED = "generator", "layout", "memory_format", "pin_memory"
+
+
+def with_synonyms(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """The operation, which also answers to NumPy's `axis` and `keepdims`."""
+
+    @wraps(operation)
+    def call(*args: Any, **options: Any) -> Any:
+        return operation(*args, **(options and _translated(operation.__name__, options)))
+
+    return call
 
 
 def with_out(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """The operation, which with `out` copies its results there. `out` may be one of its inputs."""
+    """`with_synonyms`, and the results are copied to `out`, which may be one of the inputs."""
 
     @wraps(operation)
     def call(*args: Any, out: Any = None, **options: Any) -> Any:
-        result = operation(*args, **options)
+        result = operation(*args, **(options and _translated(operation.__name__, options)))
         if out is None:
             return result
         results, targets = (x if isinstance(x, tuple | list) else [x] for x in (result, out))
@@ -28,6 +42,16 @@ def with_out(operation: Callable[..., Any]) -> Callable[..., Any]:
         return type(result)(*out) if hasattr(result, "_fields") else out
 
     return call
+
+
+def _translated(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    for synonym, keyword in SYNONYMS.items():
+        if synonym in options and keyword not in options:
+            options[keyword] = options.pop(synonym)
+    for keyword in UNSUPPORTED:
+        if keyword in options:
+            refuse(name, **{keyword: options.pop(keyword) not in (None, False)})
+    return options
 
 
 def _check_target(name: str, y: object, out: object) -> None:

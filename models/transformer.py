@@ -5,28 +5,45 @@ know which: packed rows come with a `Mask`, and padded ones with its dense form.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
 
-__all__ = ["Transformer"]
+__all__ = ["CrossAttention", "FeedForward", "Place", "SelfAttention", "Transformer"]
 
-AnyMask = Mask | Variable | None
 Cache = dict[nn.Module, tuple[Variable, ...]]  # each attention layer's keys and values so far
 
 
+class Place(NamedTuple):
+    """Where the queries stand."""
+
+    positions: Variable  # each row's place in its sentence; broadcasts with x.shape[:-1]
+    mask: Mask | Variable | None  # the keys that each query sees; None for all
+
+
 class Attention(nn.Module):
-    """What self- and cross-attention share: the heads, and the projection that joins them."""
+    """What self- and cross-attention share: the heads, and the projection that joins them.
+
+    That projection has no bias, as the `Join` after every sublayer adds one.
+    """
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
         self.output = linear(width, width, bias=False)
 
-    def attend(self, q: Variable, k: Variable, v: Variable, mask: AnyMask) -> Variable:
+    def split_heads(self, x: Variable, parts: int) -> tuple[Variable, ...]:
+        """(..., parts * D) -> that many views (..., H, W)."""
+        return tuple(part.unflatten(-1, (self.heads, -1)) for part in x.chunk(parts, -1))
+
+    def attend(
+        self, q: Variable, k: Variable, v: Variable, mask: Mask | Variable | None
+    ) -> Variable:
+        """(..., H, W) -> (..., D)"""
         dropout = self.dropout if self.training else 0.0
-        q, k, v = (x.unflatten(-1, (self.heads, -1)) for x in (q, k, v))  # (..., H, W)
         if isinstance(mask, Mask):
             y = F.packed_attention(q, k, v, mask, dropout)
         else:
@@ -40,13 +57,17 @@ class SelfAttention(Attention):
         super().__init__(width, heads, dropout)
         self.query_key_value = linear(width, 3 * width)
 
-    def forward(self, x: Variable, mask: AnyMask, cache: Cache | None) -> Variable:
-        q, k, v = self.query_key_value(x).chunk(3, -1)
+    def project(self, x: Variable, positions: Variable) -> tuple[Variable, ...]:
+        """The queries, keys and values (..., H, W). Override this to make them know positions."""
+        return self.split_heads(self.query_key_value(x), 3)
+
+    def forward(self, x: Variable, place: Place, cache: Cache | None) -> Variable:
+        q, k, v = self.project(x, place.positions)
         if cache is not None:
             if self in cache:
                 k, v = (F.cat(pair, 1) for pair in zip(cache[self], (k, v), strict=True))
             cache[self] = k, v
-        return self.attend(q, k, v, mask)
+        return self.attend(q, k, v, place.mask)
 
 
 class CrossAttention(Attention):
@@ -55,14 +76,12 @@ class CrossAttention(Attention):
         self.query = linear(width, width, gain=math.sqrt(1 / 2))
         self.key_value = linear(width, 2 * width, gain=math.sqrt(3 / 4))
 
-    def forward(
-        self, x: Variable, memory: Variable, mask: AnyMask, cache: Cache | None
-    ) -> Variable:
+    def forward(self, x: Variable, memory: Variable, place: Place, cache: Cache | None) -> Variable:
         cache = {} if cache is None else cache
         if self not in cache:
-            cache[self] = self.key_value(memory).chunk(2, -1)
+            cache[self] = self.split_heads(self.key_value(memory), 2)
         k, v = cache[self]
-        return self.attend(self.query(x), k, v, mask)
+        return self.attend(self.query(x).unflatten(-1, (self.heads, -1)), k, v, place.mask)
 
 
 class FeedForward(nn.Module):
@@ -97,35 +116,29 @@ class Layer(nn.Module):
 
     def __init__(
         self,
-        width: int,
-        hidden_width: int,
-        heads: int,
-        dropout: float,
-        attention_dropout: float,
-        norm_first: bool,
-        decoder: bool,
+        self_attention: nn.Module,
+        cross_attention: nn.Module | None,
+        feed_forward: nn.Module,
+        join: Callable[[], Join],
     ) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(width, heads, attention_dropout)
-        self.after_self_attention = Join(width, dropout, norm_first)
-        if decoder:
-            self.cross_attention = CrossAttention(width, heads, attention_dropout)
-            self.after_cross_attention = Join(width, dropout, norm_first)
-        self.feed_forward = FeedForward(width, hidden_width)
-        self.after_feed_forward = Join(width, dropout, norm_first)
+        self.self_attention, self.after_self_attention = self_attention, join()
+        if cross_attention is not None:
+            self.cross_attention, self.after_cross_attention = cross_attention, join()
+        self.feed_forward, self.after_feed_forward = feed_forward, join()
 
     def forward(
         self,
         residual: Variable,
         x: Variable,
-        mask: AnyMask,
+        own: Place,
         memory: Variable | None = None,
-        memory_mask: AnyMask = None,
+        cross: Place | None = None,
         cache: Cache | None = None,
     ) -> tuple[Variable, Variable]:
-        residual, x = self.after_self_attention(self.self_attention(x, mask, cache), residual)
+        residual, x = self.after_self_attention(self.self_attention(x, own, cache), residual)
         if memory is not None:
-            attended = self.cross_attention(x, memory, memory_mask, cache)
+            attended = self.cross_attention(x, memory, cross, cache)
             residual, x = self.after_cross_attention(attended, residual)
         return self.after_feed_forward(self.feed_forward(x), residual)
 
@@ -151,7 +164,8 @@ class Transformer(nn.Module):
     """Source and target `Tokens`, both packed or both padded -> logits for each next token.
 
     With `tie_embeddings`, one matrix embeds the source and the target, and gives the logits.
-    `dropout` acts on the embeddings and on each sublayer's output.
+    `dropout` acts on the embeddings and on each sublayer's output. The last three arguments
+    put classes with the same signatures in the place of the sublayers.
     """
 
     takes_packed = True
@@ -169,6 +183,10 @@ class Transformer(nn.Module):
         attention_dropout: float = 0.0,
         norm_first: bool = True,
         tie_embeddings: bool = True,
+        sinusoidal_positions: bool = True,
+        self_attention: type[nn.Module] = SelfAttention,
+        cross_attention: type[nn.Module] = CrossAttention,
+        feed_forward: type[nn.Module] = FeedForward,
     ) -> None:
         super().__init__()
         if min(vocabulary_size, width, hidden_width, heads, encoder_layers, decoder_layers) < 1:
@@ -181,10 +199,20 @@ class Transformer(nn.Module):
         def table() -> nn.Parameter:
             return nn.Parameter(mg.randn(vocabulary_size, width) * width**-0.5)
 
-        def stack(depth: int, decoder: bool) -> Stack:
-            settings = width, hidden_width, heads, dropout, attention_dropout, norm_first, decoder
-            return Stack([Layer(*settings) for _ in range(depth)], width, dropout, norm_first)
+        def layer(decoder: bool) -> Layer:
+            attention: list[Any] = [width, heads, attention_dropout]
+            sizes: list[Any] = [width, hidden_width]
+            return Layer(
+                self_attention(*attention),
+                cross_attention(*attention) if decoder else None,
+                feed_forward(*sizes),
+                lambda: Join(width, dropout, norm_first),
+            )
 
+        def stack(depth: int, decoder: bool) -> Stack:
+            return Stack([layer(decoder) for _ in range(depth)], width, dropout, norm_first)
+
+        self.sinusoidal_positions = sinusoidal_positions
         self.source_embedding = table()
         self.target_embedding = self.source_embedding if tie_embeddings else table()
         self.output_embedding = self.source_embedding if tie_embeddings else table()
@@ -216,14 +244,27 @@ class Transformer(nn.Module):
         return Decoding(self, source)
 
     def _encode(self, source: Tokens) -> Variable:
-        return self.encoder(embed(self.source_embedding, source), mask_for(source, source))
+        own = place_of(source, source)
+        x = self._embed(self.source_embedding, source.ids, own, source.sequences.max_length)
+        return self.encoder(x, own)
 
     def _decode(self, source: Tokens, target: Tokens) -> Variable:
         if source.ids.ndim != target.ids.ndim:
             raise ValueError("Transformer: source and target must be both packed or both padded")
         memory = self._encode(source)
-        own, cross = mask_for(target, target, causal=True), mask_for(target, source)
-        return self.decoder(embed(self.target_embedding, target), own, memory, cross)
+        own, cross = place_of(target, target, causal=True), place_of(target, source)
+        x = self._embed(self.target_embedding, target.ids, own, target.sequences.max_length)
+        return self.decoder(x, own, memory, cross)
+
+    def _embed(self, table: Variable, ids: Variable, place: Place, max_length: int) -> Variable:
+        x = F.embedding(ids, table)
+        waves: Variable | float = 0.0
+        if self.sinusoidal_positions:
+            waves = F.embedding(place.positions, sinusoids(max(max_length, 1), x))
+        x = scale_and_add(x, math.sqrt(table.shape[1]), waves)
+        # Under autocast the residual stream is 16-bit too, which halves what the norms read.
+        dtype = mg.get_autocast_dtype()
+        return x if dtype is None or x.dtype == mg.float64 else x.to(dtype)
 
 
 class Decoding:
@@ -240,10 +281,10 @@ class Decoding:
     def step(self, ids: Variable) -> Variable:
         """Take each row's newest token (R,), and give the logits (R, V) of its next."""
         model, position = self._model, mg.full(1, self._length, device=ids.device)
-        x = scaled(model.target_embedding, ids.unsqueeze(1))
-        x = lowered(x + sinusoids(position, x))
-        x = model.decoder(x, None, self._memory, self._memory_mask, self._cache)
+        own, cross = Place(position, None), Place(position, self._memory_mask)
         self._length += 1
+        x = model._embed(model.target_embedding, ids.unsqueeze(1), own, self._length)
+        x = model.decoder(x, own, self._memory, cross, self._cache)
         return F.linear(x.squeeze(1), model.output_embedding)
 
     def select(self, rows: Variable) -> None:
@@ -264,30 +305,20 @@ def linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.0) -> n
     return layer
 
 
-def mask_for(queries: Tokens, keys: Tokens, causal: bool = False) -> AnyMask:
+def place_of(queries: Tokens, keys: Tokens, causal: bool = False) -> Place:
     mask = Mask(queries.sequences, keys.sequences, causal)
-    return mask if queries.ids.ndim == 1 else mask.dense().unsqueeze(1)  # (B, 1, T, S)
+    packed = queries.ids.ndim == 1
+    return Place(queries.positions, mask if packed else mask.dense().unsqueeze(1))  # (B, 1, T, S)
 
 
-def embed(table: Variable, tokens: Tokens) -> Variable:
-    x = scaled(table, tokens.ids)
-    positions = mg.arange(max(tokens.sequences.max_length, 1), device=x.device)
-    return lowered(x + F.embedding(tokens.positions, sinusoids(positions, x)))
+@mg.fuse
+def scale_and_add(x: Variable, scale: float, y: Variable | float) -> Variable:
+    return x * scale + y
 
 
-def scaled(table: Variable, ids: Variable) -> Variable:
-    return F.embedding(ids, table) * math.sqrt(table.shape[1])
-
-
-def lowered(x: Variable) -> Variable:
-    """Under autocast the residual stream is 16-bit too, which halves what the norms read."""
-    dtype = mg.get_autocast_dtype()
-    return x if dtype is None or x.dtype == mg.float64 else x.to(dtype)
-
-
-def sinusoids(positions: Variable, like: Variable) -> Variable:
-    """(P,) -> (P, D): sines, then cosines, at wavelengths from 2 pi to 10000 * 2 pi."""
+def sinusoids(count: int, like: Variable) -> Variable:
+    """(count, D): sines, then cosines, at wavelengths from 2 pi to 10000 * 2 pi."""
     half = like.shape[-1] // 2
     frequencies = 10000 ** (mg.arange(half, dtype=mg.float64, device=like.device) / -half)
-    angles = positions.unsqueeze(1) * frequencies
+    angles = mg.arange(count, device=like.device).unsqueeze(1) * frequencies
     return F.cat([angles.sin(), angles.cos()], 1).to(like.dtype)

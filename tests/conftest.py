@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -9,12 +11,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# Test workers, which start after this, each have a core: BLAS threads would only compete.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 HAS_GPU = mg.cuda.is_available()
 
 
-@pytest.fixture(autouse=True)
-def _skip_without_gpu(request):
-    if request.node.get_closest_marker("gpu") and not HAS_GPU:
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs a CUDA GPU")
 
 

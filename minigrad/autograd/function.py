@@ -107,6 +107,16 @@ class Context:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
+class _Unrecorded(Context):
+    """The context of a call that no backward pass will visit."""
+
+    def __init__(self, arguments: int) -> None:
+        self.needs_input_grad = (False,) * arguments
+
+    def save_for_backward(self, *values: Any) -> None:
+        pass
+
+
 class Function:
     """An operation with its derivative, as `torch.autograd.Function`. Call it through `apply`.
 
@@ -128,7 +138,7 @@ class Function:
         if not mode.quiet:
             return quietly(cls.apply, *args)
         if not mode.grad_enabled:
-            return _results(cls, cls.forward(Context(cls, (False,) * len(args)), *args), args)
+            return _results(cls, cls.forward(_Unrecorded(len(args)), *args), args)
 
         edges = [_edge_if_needed(cls, x) if isinstance(x, Variable) else None for x in args]
         ctx = Context(cls, tuple([edge is not None for edge in edges]))

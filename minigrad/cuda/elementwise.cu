@@ -27,9 +27,9 @@ struct Place {
   DEVICE Pack<T, PACK> read(const Strided<T>& x) const {
     const T* first = x.data;
     EACH(axis, RANK) first += at[axis] * x.strides[axis];
-    if (ALONG) return *reinterpret_cast<const Pack<T, PACK>*>(first);
     Pack<T, PACK> pack;
-    EACH(i, PACK) pack.at[i] = *first;
+    if (ALONG) pack = *reinterpret_cast<const Pack<T, PACK>*>(first);
+    else EACH(i, PACK) pack.at[i] = *first;
     return pack;
   }
 };

@@ -4,13 +4,13 @@ import sys
 
 import numpy as np
 import pytest
-from minigrad.models.gpt import GPT, from_pretrained
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
 
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import optim
+from minigrad.models.gpt import GPT, from_pretrained
 
 CONFIG = {"vocab_size": 11, "n_positions": 8, "n_embd": 16, "n_head": 2, "n_layer": 2}
 IDS = np.random.default_rng(0).integers(11, size=(3, 12))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from minigrad.models.transformer import Transformer
 from numpy.testing import assert_allclose
 
 import minigrad as mg
 from minigrad import Tokens, nn, optim
 from minigrad.backend import replacements
+from minigrad.models.transformer import Transformer
 
 VOCABULARY, WIDTH, HEADS = 24, 32, 2
 

@@ -1,0 +1,58 @@
+"""Callers see (N, C, *size), as in PyTorch. The Functions here work on (N, *size, C).
+
+Only views lie between the two, so activations stay channels-last from one layer to the next.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+from minigrad.autograd.variable import Variable
+from minigrad.functional.arguments import Shape, check_floats
+from minigrad.functional.views import permute, squeeze, unsqueeze
+
+Sizes: TypeAlias = int | Sequence[int]
+Operation = TypeVar("Operation", bound=Callable[..., object])
+
+
+def channels_last(x: Variable) -> Variable:
+    return permute(x, 0, *range(2, x.ndim), 1)
+
+
+def as_batch(name: str, input: Variable, rank: int) -> Variable:
+    """(N, C, *size) or one (C, *size), with `rank` sizes, as (N, *size, C)."""
+    check_floats(name, input)
+    if input.ndim - rank not in (1, 2) or 0 in input.shape[-rank:]:
+        raise ValueError(
+            f"{name}: the input must have shape (N, C, *size) or (C, *size), where size is "
+            f"{rank} positive number(s), but has shape {input.shape}"
+        )
+    return channels_last(input if input.ndim == rank + 2 else unsqueeze(input, 0))
+
+
+def arranged_like(input: Variable, y: Variable) -> Variable:
+    """A fresh result (N, *size, C) in the caller's order of axes."""
+    y = permute(y, 0, -1, *range(1, y.ndim - 1))
+    y = y if y.ndim == input.ndim else squeeze(y, 0)
+    y._view_of = None  # nobody else holds its base, so `y += residual` is safe
+    return y
+
+
+def per_axis(name: str, role: str, sizes: Sizes, rank: int, least: int = 1) -> Shape:
+    """One integer for each of `rank` axes, from one for all or one for each."""
+    listed = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+    if len(listed) not in (1, rank) or min(listed) < least:
+        raise ValueError(
+            f"{name}: {role} must be one integer or {rank}, each at least {least}, not {sizes}"
+        )
+    return listed * (rank // len(listed))
+
+
+def named(name: str) -> Callable[[Operation], Operation]:
+    """Name one of the operations that differ only in their number of axes."""
+
+    def rename(operation: Operation) -> Operation:
+        operation.__name__ = operation.__qualname__ = name
+        return operation
+
+    return rename

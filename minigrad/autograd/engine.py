@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 from minigrad.autograd.function import Context, Edge, edge_of, quietly
-from minigrad.autograd.modes import mode, using
+from minigrad.autograd.modes import using
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Storage, Variable, describe, wrap
 from minigrad.backend.devices import as_device, namespace
@@ -138,7 +138,7 @@ def _send(sums: dict[Slot, Variable], edge: Edge, gradient: Variable, sender: st
         gradient = gradient.to(edge.dtype)
     slot = edge.target, edge.output
     if (earlier := sums.get(slot)) is not None:
-        gradient = earlier + gradient if mode.grad_enabled else wrap(earlier.data + gradient.data)
+        gradient = earlier + gradient
     sums[slot] = gradient
 
 

@@ -74,9 +74,6 @@ class Symbol:
     def astype(self, dtype: DType, **layout: object) -> Symbol:
         return self if dtype == self.dtype else Symbol(dtype, "astype", [self])
 
-    def __add__(self, other: Symbol) -> Symbol:  # the engine sums gradients this way
-        return Symbol(self.dtype, "add", [self, other])
-
     def __getattr__(self, name: str) -> Any:
         raise NotElementwise(f"it needs a whole array's `{name}`")
 

@@ -18,6 +18,9 @@ constexpr int PIECE = WIDTH % 32 == 0 ? 4 : 2;  // registers in one load
 constexpr int REGISTERS = 2 * STEPS;            // for one row, in each of the 4 lanes that share it
 constexpr float LOG2_E = 1.44269504f;
 
+// The kernels wait on memory, so they trade registers for blocks in flight, where heads are narrow.
+__host__ __device__ constexpr int resident(int blocks) { return WIDTH <= 64 ? blocks : 1; }
+
 struct Matrix { T* data; i64 stride; };
 struct Side { const int *offsets, *index, *positions; i64 capacity, max_length; };
 struct Problem {
@@ -211,7 +214,7 @@ struct View {
 
 // y = dropout(softmax(scale q k^T)) v, with a running maximum and sum for each query.
 // log_sums (rows, heads) gets the base-2 logarithm of each softmax's denominator.
-KERNEL __launch_bounds__(128)
+KERNEL __launch_bounds__(128, resident(4))
 attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, float* log_sums) {
   Window w(p);
   if (w.first >= p.queries.capacity) return;
@@ -273,7 +276,7 @@ DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&querie
 }
 
 // dq, by windows of queries. `notes` (rows, heads) gets what the next kernel needs of each query.
-KERNEL __launch_bounds__(128)
+KERNEL __launch_bounds__(128, resident(3))
 attention_backward_queries(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
                            const float* log_sums, Query* notes, Matrix dq) {
   Window w(p);
@@ -301,7 +304,7 @@ attention_backward_queries(const Problem p, Matrix q, Matrix k, Matrix v, Matrix
 }
 
 // dk and dv, by windows of keys.
-KERNEL __launch_bounds__(128)
+KERNEL __launch_bounds__(128, resident(3))
 attention_backward_keys(const Problem p, Matrix q, Matrix k, Matrix v, Matrix dy,
                         const Query* notes, Matrix dk, Matrix dv) {
   Window w(p);

@@ -10,6 +10,7 @@ import cupy
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import HALVES, float32
 from minigrad.backend.replacements import replaces, require
+from minigrad.cuda import long_attention
 from minigrad.cuda.launching import Program, by_value, ceil_div, compute_capability, dense, program
 
 WARPS = 4
@@ -22,6 +23,8 @@ def attention_forward(
     q: Array, k: Array, v: Array, bias: Array | None, how: Any
 ) -> tuple[Array, Array]:
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
+    if problem := long_attention.problem_for(q, bias, how):
+        return long_attention.forward(problem, q, k, v)
     y, log_sums = cupy.empty(q.shape, q.dtype), cupy.empty(q.shape[:2], float32)
     _launch(kernels, "attention_forward", q, bias, how, *map(_readable, (q, k, v)), y, log_sums)
     return y, log_sums
@@ -42,6 +45,8 @@ def attention_backward(
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     require(not with_dbias, "the kernels give no gradient for the bias")
     require(log_sums is not None, "the formula ran the forward pass")
+    if problem := long_attention.problem_for(q, bias, how):
+        return *long_attention.backward(problem, q, k, v, y, dy, log_sums), None
     dq, dk, dv = _gradients_for(q, k, v)
     q, k, v, dy = map(_readable, (q, k, v, dy))
     notes = cupy.empty((len(q), 4 * q.shape[1]), float32)

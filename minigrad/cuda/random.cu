@@ -39,13 +39,14 @@ KERNEL normal(const i64* key, float* y, i64 count) {
 KERNEL random_bits(const i64* key, unsigned* words, i64 count, i64 threshold) {
   i64 word = thread_in_grid();
   if (word >= count) return;
-  unsigned bits = 0, least = threshold;
-  EACH(byte, 4) {
-    uint4 x = philox(key, 4 * word + byte);
+  // The 32 comparisons go side by side, from the numbers' lowest bit to their highest.
+  unsigned bits = ~0u;
+  EACH(group, 4) {
+    uint4 x = philox(key, 4 * word + group);
     unsigned draws[4] = {x.x, x.y, x.z, x.w};
-    EACH(i, 8) bits |= unsigned((draws[i / 2] >> 16 * (i % 2) & 0xffff) >= least) << 8 * byte + i;
+    EACH(i, 4) bits = threshold >> 4 * group + i & 1 ? bits & draws[i] : bits | draws[i];
   }
-  words[word] = bits;
+  words[word] = threshold >> 16 ? 0 : bits;
 }
 
 // dropout: y = x * scale where the bit is set, and x * 0 elsewhere.

@@ -61,20 +61,21 @@ KERNEL merge_runs(const i64* keys, i64* merged, i64 count, i64 length) {
 
 // sum_runs: y[row] = the sum of x[place] over the row's keys, in their order. Other rows of y are
 // left alone. Launch: a thread for each pack of x; those at the start of a run do its work.
-KERNEL sum_runs(const T* __restrict__ x, const i64* __restrict__ keys, T* y, i64 count, i64 rows,
-                i64 packs) {
-  i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs * PACK;
+KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, T* y, i64 count, i64 rows, i64 packs) {
+  i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs;
   if (first >= count) return;
   i64 row = keys[first] >> 32;
   if (row == rows || (first > 0 && keys[first - 1] >> 32 == row)) return;
   bool alone = first + 1 == count || keys[first + 1] >> 32 != row;
   i64 length = alone ? 1 : count_below(keys + first, count - first, (row + 1) << 32);
   Real sum[PACK] = {};
-#pragma unroll 16
-  for (i64 i = first; i < first + length; ++i) {
-    Real values[PACK];
-    load(values, x + (keys[i] & 0xffffffff) * packs * PACK + column);
-    EACH(j, PACK) sum[j] += values[j];
+  for (i64 done = 0; done < length; done += 16) {
+    // A frequent token has a long run, so its loads must not wait for each other.
+    unsigned places[16];
+    Pack<T, PACK> values[16];
+    EACH(i, 16) places[i] = keys[first + min(done + i, length - 1)];
+    EACH(i, 16) values[i] = x[places[i] * packs + column];
+    EACH(i, 16) if (done + i < length) EACH(j, PACK) sum[j] += Real(values[i].at[j]);
   }
-  store(y + row * packs * PACK + column, sum);
+  store(y + (row * packs + column) * PACK, sum);
 }

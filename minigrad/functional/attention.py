@@ -10,7 +10,7 @@ from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.dropping import dropout
-from minigrad.functional.packed import checked_operands, packed_attention, scale_for
+from minigrad.functional.packed import PackedAttention, checked_operands, scale_for, settings_for
 from minigrad.functional.pointwise import check_broadcast
 from minigrad.functional.products import Product
 from minigrad.functional.sequences import Mask, Sequences
@@ -81,5 +81,6 @@ def _as_packed(
     batch, _, length, _ = q.shape
     queries, keys = (Sequences.of_equal_length(batch, x.shape[2], x.device) for x in (q, k))
     q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
-    y = packed_attention(q, k, v, Mask(queries, keys, causal), dropout_p, scale=scale)
+    how = settings_for(q, Mask(queries, keys, causal), dropout_p, scale, equal_lengths=True)
+    y = PackedAttention.apply(q, k, v, None, how)
     return y.unflatten(0, (batch, length)).transpose(1, 2)

@@ -1,5 +1,6 @@
 """Attention over packed sequences. The formula pads groups of them; the kernels pad nothing."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Settings(NamedTuple):
     scale: float
     bits: Variable | None  # dropout's, for (query row, head, key position)
     survivor_scale: float
+    equal_lengths: bool  # known without looking: every sequence has its side's max_length
 
 
 class Group(NamedTuple):
@@ -199,9 +201,15 @@ def packed_attention(
         )
     check_floats(name, q, bias)
     check_shape(name, "bias", bias, (q.shape[1], mask.queries.max_length, mask.keys.max_length))
-    bits = draw_bits(int(np.prod(_dropout_shape(q, mask))), dropout_p, q.device)
-    how = Settings(mask, scale_for(q) if scale is None else scale, bits, survivor_scale(dropout_p))
-    return PackedAttention.apply(q, k, v, bias, how)
+    return PackedAttention.apply(q, k, v, bias, settings_for(q, mask, dropout_p, scale))
+
+
+def settings_for(
+    q: Variable, mask: Mask, dropout_p: float, scale: float | None, equal_lengths: bool = False
+) -> Settings:
+    bits = draw_bits(math.prod(_dropout_shape(q, mask)), dropout_p, q.device)
+    scale = scale_for(q) if scale is None else float(scale)
+    return Settings(mask, scale, bits, survivor_scale(dropout_p), equal_lengths)
 
 
 def checked_operands(

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from minigrad.models.gcn import GCN, normalized_adjacency
 from numpy.testing import assert_allclose
 
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import optim, sparse
+from minigrad.models.gcn import GCN, normalized_adjacency
 
 
 def test_a_link_counts_once_however_it_is_listed():

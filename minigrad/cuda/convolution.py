@@ -1,4 +1,7 @@
-"""Convolutions through cuDNN. All arrays are channels-last, the weight too."""
+"""Convolutions through cuDNN, or cuBLASLt where they are plain matrix products.
+
+All arrays are channels-last, the weight too.
+"""
 
 import math
 from typing import Any
@@ -11,37 +14,55 @@ from minigrad.backend.replacements import Declined, replaces, require
 from minigrad.cuda.convert import convert
 from minigrad.cuda.cudnn_plans import Ints, plan
 from minigrad.cuda.launching import dense
+from minigrad.cuda.products import product
 
 
 @replaces("images.patches.convolve")
 def convolve(x: Array, weight: Array, geometry: Any) -> Array:
-    return _run("conv_fprop", x, weight, (len(x), *geometry.count, len(weight)), geometry)
+    shape = len(x), *geometry.count, len(weight)
+    if _is_pointwise(geometry):
+        return product(_rows(x), _rows(weight).T, x.dtype, None, False).reshape(shape)
+    return _run("conv_fprop", x, weight, shape, geometry)
 
 
 @replaces("images.patches.convolve_transposed")
 def convolve_transposed(y: Array, weight: Array, geometry: Any) -> Array:
     shape = len(y), *geometry.size, weight.shape[-1] * geometry.groups
+    if _is_pointwise(geometry):
+        return product(_rows(y), _rows(weight), y.dtype, None, False).reshape(shape)
     return _run("conv_dgrad", y, weight, shape, geometry)
 
 
 @replaces("images.patches.weight_gradient")
 def weight_gradient(x: Array, dy: Array, geometry: Any, dtype: DType) -> Array:
     shape = dy.shape[-1], *geometry.kernel, x.shape[-1] // geometry.groups
+    if _is_pointwise(geometry):
+        return product(_rows(dy).T, _rows(x), dtype, None, False).reshape(shape)
+    # The float32 sum is rounded to x's type once: engines that write float32 are far slower.
     dweight = _run("conv_wgrad", x, dy, shape, geometry)
     return dweight if dweight.dtype == dtype else convert(dweight, dtype)
+
+
+def _is_pointwise(geometry: Any) -> bool:
+    unit = {*geometry.kernel, *geometry.stride, geometry.groups} == {1}
+    return unit and geometry.size == geometry.count and not any(geometry.padding)
+
+
+def _rows(x: Array) -> Array:
+    return x.reshape(-1, x.shape[-1])
 
 
 def _run(operation: str, a: Array, b: Array, shape: Ints, geometry: Any) -> Array:
     if len(a) == 0:
         return cupy.zeros(shape, a.dtype)
     require(max(a.size, b.size, math.prod(shape)) < 2**31, "an array has 2^31 elements or more")
-    axes = zip(*geometry[:-1], strict=True)
+    settings = geometry.stride, geometry.padding, geometry.dilation
+    axes = zip(geometry.size, geometry.count, geometry.kernel, *settings, strict=True)
     require(
         all(count == (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, count, k, s, p, d in axes),
         "cuDNN needs an output padding that is less than the stride",
     )
-    settings = geometry.stride, geometry.padding, geometry.dilation
-    chosen = plan(operation, (a.shape, b.shape, shape), a.dtype, a.dtype, *settings)
+    chosen = plan(operation, (a.shape, b.shape, shape), a.dtype, *settings)
     if chosen is None:
         raise Declined("cuDNN has no deterministic engine for these types and sizes")
     result = cupy.empty(shape, a.dtype)

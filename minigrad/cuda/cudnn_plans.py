@@ -41,7 +41,6 @@ def plan(
     operation: str,
     shapes: tuple[Ints, Ints, Ints],
     dtype: DType,
-    result: DType,
     stride: Ints,
     padding: Ints,
     dilation: Ints,
@@ -49,13 +48,9 @@ def plan(
     """cuDNN's `operation` on dense channels-last arrays, or None if no engine can run it."""
     if len(stride) == 1:  # a signal is an image of height 1
         a, b, c = ((n, 1, length, channels) for n, length, channels in shapes)
-        return plan(
-            operation, (a, b, c), dtype, result, (1, *stride), (0, *padding), (1, *dilation)
-        )
+        return plan(operation, (a, b, c), dtype, (1, *stride), (0, *padding), (1, *dilation))
     cudnn, handle = _library()
-    own, wide, wanted = (
-        getattr(cudnn.data_type, DATA_TYPES[t]) for t in (dtype, dtypes.widened(dtype), result)
-    )
+    own, wide = (getattr(cudnn.data_type, DATA_TYPES[t]) for t in (dtype, dtypes.widened(dtype)))
     graph = cudnn.pygraph(
         io_data_type=own, intermediate_data_type=wide, compute_data_type=wide, handle=handle
     )
@@ -64,7 +59,7 @@ def plan(
         *operands, padding=list(padding), stride=list(stride), dilation=list(dilation)
     )
     sizes, strides = _layout(shapes[2])
-    output.set_output(True).set_data_type(wanted).set_dim(sizes).set_stride(strides)
+    output.set_output(True).set_data_type(own).set_dim(sizes).set_stride(strides)
     note = cudnn.numerical_note
     unwanted = [note.NONDETERMINISTIC, note.DOWN_CONVERT_INPUTS]
     if dtype == dtypes.float32:

@@ -42,15 +42,20 @@ def test_convolution(check, name, x, weight, options, dtype):
 )
 @pytest.mark.parametrize("training", [True, False])
 def test_batch_norm(check, shape, dtype, training):
-    def norms(x, weight, bias, residual):
-        running = [x.new_full(shape[1:2], start) for start in (0.5, 2.0)]
-        plain = F.batch_norm(x, *running, weight, bias, training)
+    def running(x):
+        return [x.new_full(shape[1:2], start) for start in (0.5, 2.0)]
+
+    def plain(x, weight, bias):
+        return F.batch_norm(x, *running(x), weight, bias, training)
+
+    def fused(x, weight, bias, residual):
         # Far from the ReLU's corner, where a rounding would decide the gradient.
         away = residual + 50 * residual.detach().sign()
-        return plain, F.batch_norm_relu(x, *running, weight, bias, training, residual=away)
+        return F.batch_norm_relu(x, *running(x), weight, bias, training, residual=away)
 
-    vectors = [randn(shape[1], dtype=dtype) for _ in range(2)]
-    check(norms, randn(*shape, dtype=dtype), *vectors, randn(*shape, dtype=dtype))
+    inputs = randn(*shape, dtype=dtype), randn(shape[1], dtype=dtype), randn(shape[1], dtype=dtype)
+    check(plain, *inputs)
+    check(fused, *inputs, randn(*shape, dtype=dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

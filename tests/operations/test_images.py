@@ -113,7 +113,9 @@ def test_autocast_keeps_the_weights_gradient_in_float32(device):
 
 
 def test_activations_and_gradients_stay_channels_last(device):
-    x = nn.Conv2d(3, 8, 1).to(device)(mg.randn(2, 3, 6, 6, device=device))
+    x = nn.Conv2d(3, 8, 1).to(device)(
+        mg.randn(8, 3, 64, 64, device=device)
+    )  # large enough to matter
     y = F.interpolate(F.max_pool2d(F.relu(nn.BatchNorm2d(8).to(device)(x) + x), 2), size=4)
     (dx,) = mg.grad(y.square().sum(), x)
     assert all(a.permute(0, 2, 3, 1).is_contiguous() for a in (x, y, dx))

@@ -14,7 +14,6 @@ from minigrad.functional.arguments import (
     check_probability,
     check_shape,
     check_variables,
-    refuse,
 )
 from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, lower, widen
@@ -134,19 +133,26 @@ def cross_entropy(
     The result is float32 for 16-bit logits.
     """
     name = "cross_entropy"
-    refuse(name, weight=weight is not None)
-    check_floats(name, input)
+    check_floats(name, input, weight)
     check_variables(name, input, target)
     _check_options(name, reduction, label_smoothing)
     if input.ndim == 0:
         raise ValueError(f"{name}: the logits need an axis of classes")
     axis = min(input.ndim - 1, 1)
+    logits, classes = _classes_last(input, axis), input.shape[axis]
+    check_shape(name, "weight", weight, (classes,))
     if target.is_floating_point():
         check_shape(name, "a target of probabilities", target, input.shape)
-        losses = _against_probabilities(input, target, axis, label_smoothing)
+        losses = _against(logits, _classes_last(target, axis), weight, label_smoothing)
         return _reduced(losses, reduction, losses.numel())
-    logits = input.permute(*range(axis), *range(axis + 1, input.ndim), axis)
-    labels = _labels(name, target, logits.shape[:-1], logits.shape[-1], ignore_index)
+    labels = _labels(name, target, logits.shape[:-1], classes, ignore_index)
+    if weight is not None:
+        counted = target != ignore_index
+        chosen = (target.unsqueeze(-1) == arange(classes, device=target.device)).to(logits.dtype)
+        losses = where(counted, _against(logits, chosen, weight, label_smoothing), 0)
+        return _reduced(
+            losses, reduction, where(counted, (chosen * widen(weight)).sum(-1), 0).sum()
+        )
     losses = CrossEntropy.apply(as_rows(logits), labels, Labelling(ignore_index, label_smoothing))
     return _reduced(losses.reshape(target.shape), reduction, (labels != ignore_index).sum())
 
@@ -179,13 +185,19 @@ def linear_cross_entropy(
     return total if reduction == "sum" else total / (labels != ignore_index).sum()
 
 
-def _against_probabilities(
-    logits: Variable, target: Variable, axis: int, smoothing: float
+def _classes_last(x: Variable, axis: int) -> Variable:
+    return x.permute(*range(axis), *range(axis + 1, x.ndim), axis)
+
+
+def _against(
+    logits: Variable, target: Variable, weight: Variable | None, smoothing: float
 ) -> Variable:
-    target = widen(target) * (1 - smoothing) + smoothing / logits.shape[axis]
-    log_p = widen(logits).log_softmax(axis)
+    """The losses for a target of probabilities, with a weight for each class."""
+    target = widen(target) * (1 - smoothing) + smoothing / logits.shape[-1]
+    target = target if weight is None else target * weight
+    log_p = widen(logits).log_softmax(-1)
     impossible = (target == 0) & ~log_p.isfinite() & ~log_p.isnan()  # 0 log 0 counts as 0
-    return -(target * where(impossible, 0, log_p)).sum(axis)
+    return -(target * where(impossible, 0, log_p)).sum(-1)
 
 
 def _labels(

@@ -276,7 +276,7 @@ DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&querie
 }
 
 // dq, by windows of queries. `notes` (rows, heads) gets what the next kernel needs of each query.
-KERNEL __launch_bounds__(128, resident(3))
+KERNEL __launch_bounds__(128, resident(4))
 attention_backward_queries(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
                            const float* log_sums, Query* notes, Matrix dq) {
   Window w(p);

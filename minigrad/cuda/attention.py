@@ -39,12 +39,12 @@ def attention_backward(
     bias: Array | None,
     how: Any,
     y: Array,
-    log_sums: Array | None,
+    log_sums: Any,
     with_dbias: bool,
 ) -> tuple[Array, ...]:
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     require(not with_dbias, "the kernels give no gradient for the bias")
-    require(log_sums is not None, "the formula ran the forward pass")
+    require(isinstance(log_sums, cupy.ndarray), "the formula ran the forward pass")
     if problem := long_attention.problem_for(q, bias, how):
         return *long_attention.backward(problem, q, k, v, y, dy, log_sums), None
     dq, dk, dv = _gradients_for(q, k, v)

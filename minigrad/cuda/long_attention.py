@@ -10,7 +10,7 @@ from minigrad.backend.dtypes import DType, float32
 from minigrad.cuda.cudnn_plans import DATA_TYPES, Plan, _library
 from minigrad.cuda.launching import dense
 
-SHORTEST = 512
+SHORTEST = 256  # below this, the gain does not repay building a plan for each shape
 
 
 class Problem(NamedTuple):

@@ -9,8 +9,9 @@ from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Device, namespace, transfer
 from minigrad.backend.dtypes import bool_
-from minigrad.functional.arguments import Shape, check_floats, check_probability, refuse
+from minigrad.functional.arguments import Shape, check_floats, check_probability
 from minigrad.functional.casting import cast, widen
+from minigrad.functional.inplace import edit
 from minigrad.functional.random import draw_key, generator
 
 LEVELS = 2**16  # each element draws 16 random bits, so rates are multiples of 1 / LEVELS
@@ -64,7 +65,8 @@ def dropout(
     input: Variable, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Variable:
     """Zero each element with probability p, and scale the others by 1 / (1 - p)."""
-    refuse("dropout", inplace=inplace)
+    if inplace:
+        return edit(input, dropout, p, training) if training else input
     return apply_bits(input, _bits_for("dropout", input, p, training), survivor_scale(p))
 
 

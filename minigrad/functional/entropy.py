@@ -130,7 +130,8 @@ def cross_entropy(
 ) -> Variable:
     """The loss of logits (V), (N, V) or (N, V, ...) against class labels or probabilities.
 
-    The result is float32 for 16-bit logits.
+    With a `weight` for each class, the mean over labels divides by the sum of their weights. The
+    result is float32 for 16-bit logits.
     """
     name = "cross_entropy"
     check_floats(name, input, weight)

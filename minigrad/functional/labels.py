@@ -1,12 +1,10 @@
-"""Scores against class labels: losses that weigh the classes, and accuracy."""
+"""Scores against class labels: negative log-likelihood, and accuracy."""
 
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import float32, int64
-from minigrad.functional import entropy
 from minigrad.functional.arguments import (
     check_floats,
     check_integers,
-    check_probability,
     check_shape,
     check_variables,
 )
@@ -14,45 +12,9 @@ from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.losses import reduced
 from minigrad.functional.rows import check_range, take_rows
-from minigrad.functional.scattering import one_hot
 from minigrad.functional.sorting import topk
 
-__all__ = ["cross_entropy", "nll_loss", "topk_accuracy"]
-
-
-def cross_entropy(
-    input: Variable,
-    target: Variable,
-    weight: Variable | None = None,
-    *,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Variable:
-    """The loss of logits (V), (N, V) or (N, V, ...) against class labels or probabilities.
-
-    With a `weight` for each class, the mean over labels divides by the sum of their weights.
-    """
-    name, smoothing = "cross_entropy", label_smoothing
-    if weight is None:
-        return entropy.cross_entropy(
-            input, target, ignore_index=ignore_index, reduction=reduction, label_smoothing=smoothing
-        )
-    check_variables(name, input, target)
-    check_probability(name, "label_smoothing", smoothing)
-    axis = _class_axis(name, input, weight)
-
-    def losses(shares: Variable) -> Variable:
-        shares = (shares * (1 - smoothing) + smoothing / len(weight)).movedim(axis, -1)
-        weighted = (shares * widen(weight)).movedim(-1, axis)
-        return entropy.cross_entropy(input, weighted, reduction="none")
-
-    if target.is_floating_point():
-        check_shape(name, "a target of probabilities", target, input.shape)
-        return reduced(name, losses(widen(target)), reduction)
-    labels, counted = _counted_labels(name, input, target, axis, ignore_index)
-    shares = one_hot(labels, len(weight)).movedim(-1, axis).to(widen(input).dtype)
-    return _over_labels(name, losses(shares), counted, take_rows(widen(weight), labels), reduction)
+__all__ = ["nll_loss", "topk_accuracy"]
 
 
 def nll_loss(

@@ -1,12 +1,12 @@
 """Attention over packed sequences. The formula pads groups of them; the kernels pad nothing."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.autograd.function import Context, Function
-from minigrad.autograd.modes import using
+from minigrad.autograd.modes import mode, using
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, namespace
@@ -23,7 +23,7 @@ from minigrad.functional.indexing import Unslice
 from minigrad.functional.joining import cat
 from minigrad.functional.probabilities import softmax_backward
 from minigrad.functional.rows import take_rows
-from minigrad.functional.sequences import Mask, Sequences, dense_mask
+from minigrad.functional.sequences import Mask, Sequences
 
 # Finite, so that a query with no key has finite weights. Its values are padding, and so zero.
 HIDDEN = -1e30
@@ -42,7 +42,20 @@ class Group(NamedTuple):
 
     query_rows: Variable  # (B, T)
     key_rows: Variable  # (B, S)
-    allowed: Variable  # (B, 1, T, S)
+    allowed: Variable  # broadcasts to (B, H, T, S)
+
+
+class Block(NamedTuple):
+    """A group's part of the forward pass."""
+
+    query_rows: Variable
+    key_rows: Variable
+    Q: Variable  # (B, H, T, W)
+    K: Variable  # (B, H, S, W)
+    V: Variable
+    weights: Variable  # (B, H, T, S)
+    factor: Variable | None  # dropout's
+    dropped: Variable
 
 
 class PackedAttention(Function):
@@ -51,8 +64,8 @@ class PackedAttention(Function):
         ctx: Context, q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
     ) -> Variable:
         with using(autocast=None):
-            y, statistics = attention_forward(q, k, v, bias, how)
-        ctx.save_for_backward(q, k, v, bias, how, y, statistics)
+            y, kept = attention_forward(q, k, v, bias, how)
+        ctx.save_for_backward(q, k, v, bias, how, y, kept)
         return y
 
     @staticmethod
@@ -63,16 +76,10 @@ class PackedAttention(Function):
 @replaceable
 def attention_forward(
     q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
-) -> tuple[Variable, Variable | None]:
-    """The output, and statistics that only the kernels make and use."""
-    groups = _groups(how.mask)
-    queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
-    padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
-    ys = [
-        (_weights(Q, K, bias, group, how) * factor) @ V
-        for group, Q, K, V, factor in zip(groups, *padded, strict=True)
-    ]
-    return _pack(ys, queries, q), None
+) -> tuple[Variable, Any]:
+    """The output, and what backward need not work out again. The kernels keep statistics."""
+    blocks = _blocks(q, k, v, bias, how)
+    return _pack([b.dropped @ b.V for b in blocks], [b.query_rows for b in blocks], q), blocks
 
 
 @replaceable
@@ -84,34 +91,41 @@ def attention_backward(
     bias: Variable | None,
     how: Settings,
     y: Variable,
-    statistics: Variable | None,
+    kept: Any,
     with_dbias: bool,
 ) -> tuple[Variable | None, ...]:
-    groups = _groups(how.mask)
-    queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
-    padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
+    usable = isinstance(kept, list) and not mode.grad_enabled  # they are outside the graph
+    blocks: list[Block] = kept if usable else _blocks(q, k, v, bias, how)
+    queries, keys = [b.query_rows for b in blocks], [b.key_rows for b in blocks]
     dqs, dks, dvs, dbias = [], [], [], None
-    for group, dY, Q, K, V, factor in zip(groups, _pad(dy, queries), *padded, strict=True):
-        weights = _weights(Q, K, bias, group, how)
-        dscores = softmax_backward(weights, (dY @ V.mT) * factor, False)
+    for b, dY in zip(blocks, _pad(dy, queries), strict=True):
+        dweights = dY @ b.V.mT if b.factor is None else (dY @ b.V.mT) * b.factor
+        dscores = softmax_backward(b.weights, dweights, False)
         if bias is not None and with_dbias:
-            corner = _corner(*dscores.shape[2:])
-            part = Unslice.apply(dscores.sum(0), corner, bias.shape)
+            part = Unslice.apply(dscores.sum(0), _corner(*dscores.shape[2:]), bias.shape)
             dbias = part if dbias is None else dbias + part
         dscores = dscores * how.scale
-        dqs.append(dscores @ K)
-        dks.append(dscores.mT @ Q)
-        dvs.append((weights * factor).mT @ dY)
+        dqs.append(dscores @ b.K)
+        dks.append(dscores.mT @ b.Q)
+        dvs.append(b.dropped.mT @ dY)
     return _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v), dbias
 
 
-def _weights(
-    Q: Variable, K: Variable, bias: Variable | None, group: Group, how: Settings
-) -> Variable:
-    scores = (Q @ K.mT) * how.scale
-    if bias is not None:
-        scores = scores + bias[_corner(*scores.shape[2:])].to(scores.dtype)
-    return where(group.allowed, scores, HIDDEN).softmax(-1)
+def _blocks(
+    q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
+) -> list[Block]:
+    groups = _groups(how.mask)
+    queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
+    padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)
+    blocks = []
+    for group, Q, K, V, factor in zip(groups, *padded, strict=True):
+        scores = (Q @ K.mT) * how.scale
+        if bias is not None:
+            scores = scores + bias[_corner(*scores.shape[2:])].to(scores.dtype)
+        weights = where(group.allowed, scores, HIDDEN).softmax(-1)
+        dropped = weights if factor is None else weights * factor
+        blocks.append(Block(group.query_rows, group.key_rows, Q, K, V, weights, factor, dropped))
+    return blocks
 
 
 def _corner(queries: int, keys: int) -> tuple[slice, ...]:
@@ -120,9 +134,9 @@ def _corner(queries: int, keys: int) -> tuple[slice, ...]:
 
 def _groups(mask: Mask) -> list[Group]:
     sides = mask.queries, mask.keys
-    lengths = [side.lengths.data for side in sides]
     if mask.keys.offsets.is_cuda:  # the host does not know the lengths, only their bounds
         return [_group(mask, slice(None), *[side.max_length for side in sides])]
+    lengths = [np.diff(side.offsets.data) for side in sides]
     # Within a group, lengths differ by less than half; short sequences all go together.
     sizes = np.ceil(np.log(np.maximum(np.maximum(*lengths), 12) / 12) / np.log(1.5))
     sizes[lengths[0] == 0] = -1
@@ -133,16 +147,18 @@ def _groups(mask: Mask) -> list[Group]:
 
 
 def _group(mask: Mask, members: Array | slice, queries: int, keys: int) -> Group:
-    def rows(side: Sequences, length: int) -> tuple[Variable, Variable]:
-        xp, offsets = namespace(side.offsets.data), side.offsets.data
-        begin, end = offsets[:-1][members], offsets[1:][members]
-        rows = begin[:, None] + xp.arange(length)
-        return wrap(xp.where(rows < end[:, None], rows, side.capacity)), wrap(end - begin)
+    xp = namespace(mask.keys.offsets.data)
 
-    query_rows, query_lengths = rows(mask.queries, queries)
-    key_rows, key_lengths = rows(mask.keys, keys)
-    allowed = dense_mask(query_lengths, key_lengths, queries, keys, mask.causal)
-    return Group(query_rows, key_rows, allowed.unsqueeze(1))
+    def rows(side: Sequences, length: int) -> Array:
+        begin, end = side.offsets.data[:-1][members], side.offsets.data[1:][members]
+        rows = begin[:, None] + xp.arange(length)
+        return xp.where(rows < end[:, None], rows, side.capacity)
+
+    query_rows, key_rows = rows(mask.queries, queries), rows(mask.keys, keys)
+    allowed = (key_rows < mask.keys.capacity)[:, None, None]
+    if mask.causal:
+        allowed = allowed & (xp.arange(keys) <= xp.arange(queries)[:, None])
+    return Group(wrap(query_rows), wrap(key_rows), wrap(allowed))
 
 
 def _pad(x: Variable, groups_rows: list[Variable]) -> list[Variable]:
@@ -162,9 +178,9 @@ def _pack(padded: list[Variable], groups_rows: list[Variable], like: Variable) -
     return cast(take_rows(values, wrap(origin[:-1])), like.dtype)
 
 
-def _dropout_factors(q: Variable, how: Settings, groups: list[Group]) -> list[Variable | float]:
+def _dropout_factors(q: Variable, how: Settings, groups: list[Group]) -> list[Variable | None]:
     if how.bits is None:
-        return [1.0] * len(groups)
+        return [None] * len(groups)
     kept = _pad(unpack(how.bits, _dropout_shape(q, how.mask)), [g.query_rows for g in groups])
     scale = widen(q.new_zeros(())) + how.survivor_scale
     return [x[..., : g.key_rows.shape[1]] * scale for x, g in zip(kept, groups, strict=True)]

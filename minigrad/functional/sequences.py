@@ -147,19 +147,12 @@ class Mask:
 
     def dense(self) -> Variable:
         """(B, T, S) booleans for padded batches: true where a real query may attend to a key."""
-        queries, keys = self.queries, self.keys
-        return dense_mask(
-            queries.lengths, keys.lengths, queries.max_length, keys.max_length, self.causal
-        )
-
-
-def dense_mask(
-    query_lengths: Variable, key_lengths: Variable, queries: int, keys: int, causal: bool
-) -> Variable:
-    query = arange(queries, device=key_lengths.device).unsqueeze(1)
-    key = arange(keys, device=key_lengths.device)
-    allowed = (query < query_lengths[:, None, None]) & (key < key_lengths[:, None, None])
-    return allowed & (key <= query) if causal else allowed
+        device = self.keys.offsets.device
+        query = arange(self.queries.max_length, device=device).unsqueeze(1)
+        key = arange(self.keys.max_length, device=device)
+        real_query = query < self.queries.lengths[:, None, None]
+        allowed = real_query & (key < self.keys.lengths[:, None, None])
+        return allowed & (key <= query) if self.causal else allowed
 
 
 def _bound(name: str, given: int | None, needed: int) -> int:

@@ -78,6 +78,12 @@ class ResNet(nn.Module):
         self.maxpool = nn.Identity() if small_images else nn.MaxPool2d(3, stride=2, padding=1)
         block, expansion = (Bottleneck, EXPANSION) if bottleneck else (BasicBlock, 1)
         self.stages = len(blocks)
+        self.architecture = {  # what a fine-tuning run rebuilds it from
+            "blocks": list(blocks),
+            "widths": list(widths),
+            "bottleneck": bottleneck,
+            "small_images": small_images,
+        }
         for stage, (depth, width) in enumerate(zip(blocks, widths, strict=True), start=1):
             first = block(channels, width * expansion, stride=1 if stage == 1 else 2)
             channels = width * expansion

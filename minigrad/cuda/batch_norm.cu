@@ -9,9 +9,12 @@
 constexpr int DEPTH = 256 / LANES;
 
 #define PASS KERNEL __launch_bounds__(256, 2)
-#define EACH_ROW(row)   \
-  _Pragma("unroll 4")   \
-  for (i64 row = blockIdx.y * DEPTH + threadIdx.y; row < rows; row += gridDim.y * DEPTH)
+
+// Counting the turns first lets the compiler issue the loads of several rows at once.
+#define EACH_ROW(row)                                                                  \
+  i64 step = gridDim.y * DEPTH, row = blockIdx.y * DEPTH + threadIdx.y;                \
+  _Pragma("unroll 4")                                                                  \
+  for (int turn = 0, turns = (rows - row + step - 1) / step; turn < turns; ++turn, row += step)
 
 struct Channels {
   const Real *mean, *variance, *weight, *bias;

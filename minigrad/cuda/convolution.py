@@ -19,7 +19,7 @@ from minigrad.cuda.products import product
 
 @replaces("images.patches.convolve")
 def convolve(x: Array, weight: Array, geometry: Any) -> Array:
-    shape = len(x), *geometry.count, len(weight)
+    shape = len(x), *geometry.counts, len(weight)
     if _is_pointwise(geometry):
         return product(_rows(x), _rows(weight).T, x.dtype, None, False).reshape(shape)
     return _run("conv_fprop", x, weight, shape, geometry)
@@ -45,7 +45,7 @@ def weight_gradient(x: Array, dy: Array, geometry: Any, dtype: DType) -> Array:
 
 def _is_pointwise(geometry: Any) -> bool:
     unit = {*geometry.kernel, *geometry.stride, geometry.groups} == {1}
-    return unit and geometry.size == geometry.count and not any(geometry.padding)
+    return unit and geometry.size == geometry.counts and not any(geometry.padding)
 
 
 def _rows(x: Array) -> Array:
@@ -57,7 +57,7 @@ def _run(operation: str, a: Array, b: Array, shape: Ints, geometry: Any) -> Arra
         return cupy.zeros(shape, a.dtype)
     require(max(a.size, b.size, math.prod(shape)) < 2**31, "an array has 2^31 elements or more")
     settings = geometry.stride, geometry.padding, geometry.dilation
-    axes = zip(geometry.size, geometry.count, geometry.kernel, *settings, strict=True)
+    axes = zip(geometry.size, geometry.counts, geometry.kernel, *settings, strict=True)
     require(
         all(count == (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, count, k, s, p, d in axes),
         "cuDNN needs an output padding that is less than the stride",

@@ -54,8 +54,8 @@ class _Convolution(Module):
         self.dilation = self._per_axis("dilation", dilation)
         self.padding_mode = padding_mode
         self.padding: Any = padding
-        if self._transposed or not isinstance(padding, str):
-            self.padding = self._per_axis("padding", self.padding, least=0)
+        if not isinstance(padding, str):
+            self.padding = self._per_axis("padding", padding, least=0)
         channels = in_channels, out_channels
         rows, columns = channels if self._transposed else reversed(channels)
         shape = rows, columns // groups, *self.kernel_size

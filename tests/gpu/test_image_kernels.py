@@ -77,6 +77,17 @@ def test_pooling_and_resizing(check, channels, dtype):
         check(lambda x, index=index: resized(x)[index], x)
 
 
+def test_batch_norm_and_pooling_past_2_to_the_31_elements():
+    import cupy
+
+    if cupy.cuda.runtime.memGetInfo()[0] < 24 * 2**30:
+        pytest.skip("needs 24 GiB of free GPU memory")
+    x = mg.zeros(2**14 + 1, 32, 32, 128, dtype=mg.bfloat16, device="cuda").permute(0, 3, 1, 2)
+    x[-1] = 1
+    y = F.avg_pool2d(F.batch_norm_relu(x, None, None, training=True, eps=0), 2)
+    assert (y[0, 0, 0, 0].item(), y[-1, -1, -1, -1].item()) == (0, 128)
+
+
 NETWORKS = {
     "resnet": lambda: ResNet(3, 5, blocks=(1, 1), widths=(8, 16), bottleneck=True),
     "unet": lambda: UNet(3, 2, widths=(8, 16)),

@@ -81,6 +81,11 @@ def test_every_small_resize_is_pytorchs(mode, torch):
         assert_allclose(actual, expected, atol=1e-5, err_msg=f"{size} {target}")
 
 
+def test_an_image_too_large_to_index_is_refused():
+    with pytest.raises(ValueError, match="pixels or more"):
+        F.max_pool2d(mg.ones(1).expand(1, 1, 2**16, 2**15), 2)
+
+
 def test_same_padding_puts_an_odd_margin_at_the_end(device):
     x = signal([1, 2, 3], device)
     y = F.conv1d(x, signal([1, 10], device), padding="same")
@@ -112,6 +117,7 @@ def test_autocast_keeps_the_weights_gradient_in_float32(device):
         assert_allclose(actual, exact, atol=0.01 * np.abs(exact.numpy()).max())
 
 
+@mg.autocast(mg.bfloat16)
 def test_activations_and_gradients_stay_channels_last(device):
     x = nn.Conv2d(3, 8, 1).to(device)(
         mg.randn(8, 3, 64, 64, device=device)

@@ -48,8 +48,8 @@ class BatchNorm(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Optional, ...]:
-        gradients = batch_norm_backward(dy, *ctx.saved_tensors, ctx.needs_input_grad[3])
-        return *gradients, None, None, None, None
+        arguments = *ctx.saved_tensors, ctx.needs_input_grad[3]
+        return *batch_norm_backward(dy, *arguments), None, None, None, None
 
 
 @replaceable

@@ -3,6 +3,7 @@
 Only views lie between the two, so activations stay channels-last from one layer to the next.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
@@ -27,6 +28,8 @@ def as_batch(name: str, input: Variable, rank: int) -> Variable:
             f"{name}: the input must have shape (N, C, *size) or (C, *size), where size is "
             f"{rank} positive number(s), but has shape {input.shape}"
         )
+    if math.prod(input.shape[-rank:]) >= 2**31:  # places within an image are 32-bit
+        raise ValueError(f"{name}: an image of shape {input.shape} has 2^31 pixels or more")
     return channels_last(input if input.ndim == rank + 2 else unsqueeze(input, 0))
 
 
@@ -40,7 +43,10 @@ def arranged_like(input: Variable, y: Variable) -> Variable:
 
 def per_axis(name: str, role: str, sizes: Sizes, rank: int, least: int = 1) -> Shape:
     """One integer for each of `rank` axes, from one for all or one for each."""
-    listed = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+    try:
+        listed = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+    except TypeError:
+        raise TypeError(f"{name}: {role} must be integers, not {sizes!r}") from None
     if len(listed) not in (1, rank) or min(listed) < least:
         raise ValueError(
             f"{name}: {role} must be one integer or {rank}, each at least {least}, not {sizes}"

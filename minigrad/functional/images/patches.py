@@ -23,7 +23,7 @@ class Geometry(NamedTuple):
     """Where a convolution's windows lie. Each Shape has a number for each spatial axis."""
 
     size: Shape
-    count: Shape
+    counts: Shape
     kernel: Shape
     stride: Shape
     padding: Shape
@@ -35,7 +35,7 @@ class Geometry(NamedTuple):
 def convolve(x: Variable, weight: Variable, geometry: Geometry) -> Variable:
     """y[n, i, k] = the sum over r and c of x[n, i stride + r dilation - padding, c] w[k, r, c]."""
     filters = _filters(weight, geometry).swapaxes(1, 2)
-    y = namespace(x.data).empty((len(x), *geometry.count, len(weight)), x.dtype)
+    y = namespace(x.data).empty((len(x), *geometry.counts, len(weight)), x.dtype)
     for part in _parts(x.shape, geometry):
         by_group = _product(_unfold(widen(x[part]).data, geometry), filters)
         y[part] = by_group.swapaxes(0, 1).reshape(y[part].shape)
@@ -69,7 +69,7 @@ def _product(a: Array, b: Array) -> Array:
 
 
 def _parts(shape: Shape, geometry: Geometry) -> list[slice]:
-    per_image = math.prod((*geometry.count, *geometry.kernel, shape[-1]))
+    per_image = math.prod((*geometry.counts, *geometry.kernel, shape[-1]))
     images = max(PATCH_ELEMENTS // per_image, 1)
     return [slice(first, first + images) for first in range(0, shape[0], images)]
 
@@ -88,7 +88,7 @@ def _unfold(x: Array, geometry: Geometry) -> Array:
     """(groups, windows, patch)."""
     inside, windows = _canvas(x, x.shape, geometry)
     inside[...] = x
-    return windows.reshape(geometry.groups, len(x) * math.prod(geometry.count), -1)
+    return windows.reshape(geometry.groups, len(x) * math.prod(geometry.counts), -1)
 
 
 def _fold(patches: Array, shape: Shape, geometry: Geometry) -> Array:
@@ -111,7 +111,7 @@ def _canvas(like: Array, shape: Shape, geometry: Geometry) -> tuple[Array, Array
     steps = [a * n for a, n in zip(axes * 2, geometry.stride + geometry.dilation, strict=True)]
     windows = xp.lib.stride_tricks.as_strided(
         canvas,
-        (geometry.groups, images, *geometry.count, *geometry.kernel, width),
+        (geometry.groups, images, *geometry.counts, *geometry.kernel, width),
         (width * channel, image, *steps, channel),
     )
     return canvas[:, *[slice(p, p + n) for n, p in margins]], windows

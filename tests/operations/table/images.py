@@ -35,6 +35,7 @@ for name, error, words, x, weight, options in [
     ("conv1d", ValueError, "into 2 groups", (1, 4, 4), (3, 2, 3), {"groups": 2}),
     ("conv1d", TypeError, "expected floats", np.ones((1, 2, 4), int), (2, 2, 3), {}),
     ("conv1d", TypeError, "a parameter is", np.ones((1, 2, 4), np.float32), (2, 2, 3), {}),
+    ("conv_transpose1d", TypeError, "integers", (1, 2, 4), (2, 2, 3), {"padding": "same"}),
     ("conv_transpose1d", ValueError, "has 3 channels", (1, 3, 4), (2, 3, 3), {}),
     ("conv_transpose1d", ValueError, "less than", (1, 2, 4), (2, 2, 3), {"output_padding": 1}),
     ("conv_transpose1d", ValueError, "leaves an output", (1, 2, 1), (2, 2, 1), {"padding": 1}),

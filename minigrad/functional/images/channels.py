@@ -48,8 +48,11 @@ class BatchNorm(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Optional, ...]:
-        arguments = *ctx.saved_tensors, ctx.needs_input_grad[3]
-        return *batch_norm_backward(dy, *arguments), None, None, None, None
+        x, weight, y, gates, statistics, eps, training = ctx.saved_tensors
+        gradients = batch_norm_backward(
+            dy, x, weight, y, gates, statistics, eps, training, ctx.needs_input_grad[3]
+        )
+        return *gradients, None, None, None, None
 
 
 @replaceable

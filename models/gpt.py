@@ -91,6 +91,8 @@ class GPT(nn.Module):
         if not 0 <= dropout < 1:
             raise ValueError("GPT: dropout must be in [0, 1)")
         self.vocabulary_size, self.context = vocabulary_size, context
+        sizes = {"context": context, "width": width, "heads": heads, "layers": layers}
+        self.architecture = {**sizes, "bias": bias}  # what a fine-tuning run rebuilds it from
         self.token_embedding = nn.Parameter(mg.randn(vocabulary_size, width) * 0.02)
         self.position_embedding = nn.Parameter(mg.randn(context, width) * 0.02)
         self.dropout = nn.Dropout(dropout)

@@ -1,4 +1,4 @@
-"""Text files, tokenizers and batches."""
+"""Text, images and arrays from files; tokenizers, augmentation and batches."""
 
 from minigrad.data.errors import InputError
 

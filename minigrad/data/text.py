@@ -8,14 +8,18 @@ from minigrad.data.errors import InputError
 
 
 def read_text(path: Path) -> str:
-    """The file's text. A name that ends in .gz is decompressed."""
+    return decode(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content. A name that ends in .gz is decompressed."""
     try:
         content = path.read_bytes()
         if path.suffix.lower() == ".gz":
             content = gzip.decompress(content)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    return decode(content, str(path))
+    return content
 
 
 def decode(content: bytes, name: str) -> str:

@@ -102,6 +102,34 @@ class Symbols:
         return json.dumps(self._symbols, ensure_ascii=False, indent=0).encode() + b"\n"
 
 
+class Published:
+    """A pretrained model's tokenizer.json, in Hugging Face's format. No id is reserved."""
+
+    def __init__(self, saved: bytes) -> None:
+        try:
+            import tokenizers
+        except ImportError:
+            raise InputError(
+                "a pretrained model's tokenizer takes the hub extra: "
+                "in minigrad's checkout, run pip install -e '.[hub]'"
+            ) from None
+        tokenizer = tokenizers.Tokenizer.from_str(saved.decode())
+        tokenizer.truncation = tokenizer.padding = None
+        self._saved, self._tokenizer = saved, tokenizer.compile()
+        self.size: int = self._tokenizer.get_vocab_size()
+        self.unwritable: list[int] = []
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        encodings = self._tokenizer.encode_batch(list(lines), add_special_tokens=False)
+        return [list(encoding.ids) for encoding in encodings]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(ids), skip_special_tokens=False)
+
+    def to_bytes(self) -> bytes:
+        return self._saved
+
+
 def split(line: str, unit: Unit) -> Sequence[str]:
     return re.findall(r"[^ \t]+", line) if unit == "whitespace" else line
 

@@ -1,21 +1,25 @@
 """The device, model, optimizer and schedule that a config names."""
 
-import importlib
-import importlib.util
-import sys
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from minigrad import nn, optim
-from minigrad.autograd.modes import autocast, using
+from minigrad.autograd.modes import autocast, no_grad, using
 from minigrad.backend.devices import CPU, Device, as_device, count_gpus, namespace
 from minigrad.backend.dtypes import bfloat16
 from minigrad.data.errors import InputError
 from minigrad.optim import lr_scheduler
+from minigrad.training.classes import find_class, with_classes
 from minigrad.training.config import Config, ModelSettings, Precision
 
-MODELS = {"transformer": "minigrad.models.transformer:Transformer"}
+MODELS = {
+    "transformer": "minigrad.models.transformer:Transformer",
+    "gpt": "minigrad.models.gpt:GPT",
+    "resnet": "minigrad.models.resnet:ResNet",
+    "unet": "minigrad.models.unet:UNet",
+    "gcn": "minigrad.models.gcn:GCN",
+}
 OPTIMIZERS: dict[str, type[optim.Optimizer]] = {
     "adamw": optim.AdamW,
     "adam": optim.Adam,
@@ -39,35 +43,37 @@ def arithmetic(precision: Precision, device: Device) -> using:
     return autocast(bfloat16, precision == "bfloat16")
 
 
+@contextmanager
+def evaluating(precision: Precision, device: Device) -> Iterator[None]:
+    with no_grad(), arithmetic(precision, device):
+        yield
+
+
 def find_model_class(settings: ModelSettings) -> type[nn.Module]:
-    place, _, class_name = MODELS.get(settings.name, settings.name).rpartition(":")
-    if not place or not (settings.file or place[0].isidentifier()):
+    name = MODELS.get(settings.name, settings.name)
+    if ":" not in name:
         raise InputError(
-            f"model.name: there is no model {settings.name!r}. "
+            f"model.name: there is no model {name!r}. "
             f"Write {', '.join(MODELS)}, my_file.py:MyModel or package.module:MyModel."
         )
-    try:
-        module = _import_file(settings.file) if settings.file else importlib.import_module(place)
-    except (ImportError, OSError, SyntaxError) as error:
-        raise InputError(f"model.name: cannot import {place}: {error}") from None
-    found = getattr(module, class_name, None)
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise InputError(f"model.name: {place} has no subclass of nn.Module called {class_name}.")
-    return found
+    return find_class(name, "model.name", nn.Module, "subclass of nn.Module")
 
 
 def build_model(settings: ModelSettings, device: Device, **arguments: Any) -> nn.Module:
+    """The config's model, with these arguments besides the config's."""
     model_class = find_model_class(settings)
+    given = with_classes(model_class, settings.arguments, "model.")
     try:
-        model = model_class(**arguments, **settings.arguments)
+        model = model_class(**arguments, **given)
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"model: {error}") from None
     return model.to(device)
 
 
 def build_optimizer(config: Config, model: nn.Module) -> optim.Optimizer:
+    groups = _parameter_groups(model, config.optimizer.decayed)
     try:
-        return OPTIMIZERS[config.optimizer.name](model.parameters(), **config.optimizer.arguments)
+        return OPTIMIZERS[config.optimizer.name](groups, **config.optimizer.arguments)
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"optimizer: {error}") from None
 
@@ -75,23 +81,21 @@ def build_optimizer(config: Config, model: nn.Module) -> optim.Optimizer:
 def build_schedule(config: Config, optimizer: optim.Optimizer) -> lr_scheduler.LambdaLR:
     warmup_steps = config.schedule.warmup_steps
     if config.schedule.name == "cosine":
-        return lr_scheduler.CosineLR(optimizer, warmup_steps, config.training.steps)
+        steps, floor = config.training.steps, config.schedule.floor
+        return lr_scheduler.CosineLR(optimizer, warmup_steps, steps, floor)
     if config.schedule.name == "inverse_sqrt":
         return lr_scheduler.InverseSqrtLR(optimizer, warmup_steps)
     return lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / max(warmup_steps, 1), 1))
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Run a user's file once, under a name that no installed module has."""
-    name = f"<{path}>"
-    if name not in sys.modules:
-        specification = importlib.util.spec_from_file_location(name, path)
-        assert specification is not None and specification.loader is not None
-        # Dataclasses look their module up by name while the file runs.
-        sys.modules[name] = module = importlib.util.module_from_spec(specification)
-        try:
-            specification.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+def _parameter_groups(model: nn.Module, decayed: str) -> list[dict[str, Any]]:
+    """The parameters that weight decay acts on, and then any others."""
+    chosen: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
+    for name, parameter in model.named_parameters():
+        is_named = decayed == "all" or f"{name}.".startswith(f"{decayed}.")
+        is_chosen = parameter.ndim >= 2 if decayed == "matrices" else is_named
+        (chosen if is_chosen else others).append(parameter)
+    if others and not chosen:
+        raise InputError(f"optimizer.decayed: no parameter of the model matches {decayed!r}.")
+    return [{"params": chosen}, *([{"params": others, "weight_decay": 0.0}] if others else [])]

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from minigrad.training.documents import CommandLineText
-from minigrad.training.sections import PathSetting, Section, as_path
+from minigrad.training.sections import PathSetting, Section
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -32,29 +32,34 @@ class ClassSettings(Section, extra="allow"):
 
 class ModelSettings(ClassSettings):
     name: str = "transformer"  # or my_file.py:MyModel, or package.module:MyModel
+    pretrained: str | None = None  # a folder or a Hugging Face name
 
-    @field_validator("name", mode="before")
+    @field_validator("pretrained", mode="before")
     @classmethod
-    def _anchor_file(cls, name: Any, info: ValidationInfo) -> Any:
-        if not isinstance(name, str) or ".py:" not in name:
+    def _anchor_folder(cls, name: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(name, str) and name):
             return name
-        file, _, class_name = name.rpartition(":")
-        path = as_path(CommandLineText(file) if isinstance(name, CommandLineText) else file)
-        return f"{config_folder(info) / path}:{class_name}"
-
-    @property
-    def file(self) -> Path | None:
-        place = self.name.rpartition(":")[0]
-        return Path(place) if place.endswith(".py") else None
+        start = Path.cwd() if isinstance(name, CommandLineText) else config_folder(info)
+        folder = start / Path(name).expanduser()
+        return str(folder) if folder.is_dir() else name
 
 
 class OptimizerSettings(ClassSettings):
     name: Literal["adamw", "adam", "sgd"] = "adamw"
+    # What weight_decay acts on: "all", "matrices", or the name of one of the model's parts.
+    decayed: str = "all"
 
 
 class ScheduleSettings(Section):
     name: Literal["inverse_sqrt", "cosine", "constant"] = "inverse_sqrt"
     warmup_steps: NonNegativeInt = 400
+    floor: Annotated[float, Field(ge=0, le=1)] = 0.0  # where a cosine ends, as a share of its peak
+
+    @model_validator(mode="after")
+    def _refuse_what_would_be_ignored(self) -> Self:
+        if self.floor and self.name != "cosine":
+            raise ValueError("floor goes with the name cosine")
+        return self
 
 
 class TrainingSettings(Section):
@@ -67,6 +72,13 @@ class TrainingSettings(Section):
     checkpoint_every: PositiveInt = 1000
     average_last: PositiveInt = 1  # the final model is the mean of this many checkpoints,
     average_every: PositiveInt | None = None  # this many steps apart; None is checkpoint_every
+    keep_best: bool = False  # the final model is the one with the lowest validation loss
+
+    @model_validator(mode="after")
+    def _choose_one_final_model(self) -> Self:
+        if self.keep_best and self.average_last > 1:
+            raise ValueError("choose keep_best or average_last, not both")
+        return self
 
     @property
     def averaged_steps(self) -> list[int]:
@@ -81,6 +93,7 @@ class Config(Section):
 
     # The keys, or whole sections, that a resumed run may change.
     changeable: ClassVar[tuple[str, ...]] = ("output", "device", "precision", "training")
+    default_model: ClassVar[str] = "transformer"
 
     task: str = "translation"
     output: PathSetting
@@ -93,8 +106,10 @@ class Config(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
 
     @model_validator(mode="after")
-    def _anchor_output(self, info: ValidationInfo) -> Self:
+    def _complete(self, info: ValidationInfo) -> Self:
         self.output = config_folder(info) / self.output
+        if "name" not in self.model.model_fields_set:
+            self.model.name = self.default_model
         return self
 
 

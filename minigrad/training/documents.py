@@ -48,6 +48,11 @@ def with_override(document: Document, override: str) -> Document:
         raise InputError(f"{override!r} is not an override. Write key=value, as in seed=2.")
     value = _parse(text, f"override {override!r}")
     value = map_leaves(lambda v: CommandLineText(v) if isinstance(v, str) else v, value)
+    return with_value(document, key, value)
+
+
+def with_value(document: Document, key: str, value: Any) -> Document:
+    """A copy with the value of one dotted key replaced."""
     return _with_value(document, key.split("."), value)
 
 

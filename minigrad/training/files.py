@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from minigrad.data.errors import InputError
+from minigrad.data.text import read_text
 
 Arrays: TypeAlias = Mapping[str, np.ndarray[Any, Any]]
 
@@ -31,6 +32,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json.dumps(value, ensure_ascii=False, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError:
+        raise InputError(f"{path} is damaged.") from None
 
 
 def write_arrays(path: Path, arrays: Arrays, notes: Any = None) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 from minigrad.data.errors import InputError
 from minigrad.data.text import read_text
 from minigrad.training.checkpoints import Checkpoints
+from minigrad.training.classes import file_of, moved
 from minigrad.training.config import Config
-from minigrad.training.documents import leaves, to_yaml
+from minigrad.training.documents import Document, leaves, read_document, to_yaml, with_value
 from minigrad.training.files import write_atomically, write_json
 
 FORMAT = 1
@@ -24,7 +25,6 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.scores = path / "scores.json"
         self.weights = path / "model.safetensors"
-        self.model_code = path / "model.py"
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     def read_manifest(self) -> dict[str, Any]:
@@ -64,10 +64,20 @@ class RunFolder:
     ) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         write_json(self.manifest, {"format": FORMAT, "digests": _with_code(digests, config)})
-        if config.model.file:
-            write_atomically(self.model_code, config.model.file.read_bytes())
+        for file, key in _user_files(config.model_dump()).items():
+            self._copy_of(key).parent.mkdir(exist_ok=True)
+            write_atomically(self._copy_of(key), file.read_bytes())
         for name, content in files.items():
             write_atomically(self.path / name, content)
+
+    def read_config(self) -> Document:
+        """The stored settings, naming the run's own copies of the user's files."""
+        document = read_document(self.config)
+        keys = _user_files(document)
+        for key, value in list(leaves(document)):
+            if (file := file_of(value)) and file in keys:
+                document = with_value(document, key, moved(value, self._copy_of(keys[file])))
+        return document
 
     def write_config(self, config: Config) -> None:
         write_atomically(self.config, to_yaml(config.model_dump(mode="json")).encode())
@@ -82,6 +92,9 @@ class RunFolder:
         changed = [key for key in new if old.get(key) != new[key]]
         self._refuse([f"the content of {key} has changed" for key in changed])
 
+    def _copy_of(self, key: str) -> Path:
+        return self.path / ("model.py" if key == "model.name" else f"code/{key}.py")
+
     def _refuse(self, differences: list[str]) -> None:
         if differences:
             raise InputError(
@@ -94,18 +107,34 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _user_files(document: Document) -> dict[Path, str]:
+    """The files of classes that using a run takes, each with the first key that names it."""
+    files: dict[Path, str] = {}
+    for key, value in sorted(leaves(document), key=lambda leaf: (leaf[0] != "model.name", leaf[0])):
+        if (file := file_of(value)) and not key.startswith("data."):
+            files.setdefault(file, key)
+    return files
+
+
 def _with_code(digests: Mapping[str, str], config: Config) -> dict[str, str]:
-    code = {"the model's file": digest(read_text(config.model.file))} if config.model.file else {}
+    code = {
+        "the model's file" if key == "model.name" else f"the file of {key}": digest(read_text(file))
+        for file, key in _user_files(config.model_dump()).items()
+    }
     return {**digests, **code}
 
 
 def _fixed_settings(config: Config) -> dict[str, Any]:
-    settings = dict(leaves(config.model_dump(mode="json")))
-    if config.model.file:  # The file may move: its content is compared.
-        settings["model.name"] = config.model.name.rpartition(":")[2]
+    settings = {  # A class's file may move, as its content is compared.
+        key: value.rpartition(":")[2] if file_of(value) else value
+        for key, value in leaves(config.model_dump(mode="json"))
+    }
+    if config.model.pretrained:  # Its folder may move or go: only a new run reads it.
+        settings["model.pretrained"] = Path(config.model.pretrained).name
     free = tuple(f"{key}." for key in config.changeable)
     return {key: value for key, value in settings.items() if not f"{key}.".startswith(free)}
 
 
 def _is_a_runs_name(path: Path) -> bool:
-    return path.stem in ("config", "metrics", "scores", "model", "tokenizer", "checkpoints")
+    settings = ("config", "inputs", "tokenizer", "code")
+    return path.stem in (*settings, "metrics", "scores", "model", "checkpoints", "denoised")

@@ -39,11 +39,15 @@ class Progress:
     loss_sum: float = 0.0  # over the labels since the last line of metrics
     labels: int = 0
     random_state: list[int] = field(default_factory=list)
+    best_step: int | None = None  # with training.keep_best, that of the lowest validation loss
+    best_loss: float | None = None
 
 
 class Trainer:
     def __init__(self, config: Config, task: Task, device: Device, folder: RunFolder) -> None:
         self.config, self.task, self.device, self.folder = config, task, device, folder
+        if config.training.keep_best and next(task.validation_batches(), None) is None:
+            raise InputError("training.keep_best needs validation data.")
         F.manual_seed(config.seed)
         self.model = components.build_model(config.model, device, **task.model_arguments)
         self.optimizer = components.build_optimizer(config, self.model)
@@ -69,7 +73,7 @@ class Trainer:
         step = make_step(loss_of, self.optimizer, self.arithmetic, settings.clip_norm)
         step = jit.compile(step) if settings.compile else step
         batches, averaged = self._batches(), set(settings.averaged_steps)
-        metrics = Metrics(self.folder.metrics, progress.step, settings.steps)
+        metrics = Metrics(self.folder.metrics, progress.step, settings.steps, self.task.unit)
         began, labels_timed = time.perf_counter(), 0
         with metrics.bar:
             while progress.step < settings.steps:
@@ -84,19 +88,22 @@ class Trainer:
 
                 if self._is_due(settings.log_every) or self._is_due(settings.validate_every):
                     record = self._close_interval() | {"lr": rate, "gradient_norm": norm.item()}
-                    record["tokens_per_second"] = round(
-                        labels_timed / (time.perf_counter() - began)
-                    )
+                    speed = labels_timed / (time.perf_counter() - began)
+                    record[f"{self.task.unit}_per_second"] = round(speed)
                     if self._is_due(settings.validate_every):
                         record |= self._validate()
                     metrics.write(record)
                     began, labels_timed = time.perf_counter(), 0
-                if self._is_due(settings.checkpoint_every) or progress.step in averaged:
-                    self._save(norm, keep=averaged)
+                kept = averaged | {progress.best_step or 0}
+                if self._is_due(settings.checkpoint_every) or progress.step in kept:
+                    self._save(norm, kept)
 
     def export(self) -> None:
         """Write the final weights, and put them in the model."""
         checkpoints, wanted = self.folder.checkpoints, self.config.training.averaged_steps
+        if self.config.training.keep_best and self.progress.best_step:
+            wanted = [self.progress.best_step]
+            log.info(f"Keeping step {wanted[0]}, which has the lowest validation loss.")
         steps = sorted(set(wanted) & set(checkpoints.steps()))
         if len(wanted) > 1:
             log.info(f"Averaging the checkpoints of steps {', '.join(map(str, steps))}.")
@@ -114,6 +121,8 @@ class Trainer:
             for batch in self.task.training_batches(order, skip=progress.batch):
                 progress.batch += 1
                 yield batch
+            if not progress.batch:
+                raise InputError(f"the task gave no training batch in epoch {progress.epoch}.")
             progress.epoch, progress.batch = progress.epoch + 1, 0
 
     def _read_losses(self) -> None:
@@ -141,13 +150,15 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         self.model.eval()
         with no_grad(), self.arithmetic:
-            losses = [
-                (self.task.loss(self.model, batch, 0.0), labels)
-                for batch, labels in self.task.validation_batches()
-            ]
+            loss = self.task.mean_loss(self.model, self.task.validation_batches())
         self.model.train()
-        total = sum(loss.item() * labels for loss, labels in losses)
-        return {"valid_loss": total / sum(labels for _, labels in losses)} if losses else {}
+        if loss is None:
+            return {}
+        progress = self.progress
+        lowest = math.inf if progress.best_loss is None else progress.best_loss
+        if self.config.training.keep_best and loss < lowest:
+            progress.best_step, progress.best_loss = progress.step, loss
+        return {"valid_loss": loss}
 
     def _save(self, norm: Variable, keep: set[int]) -> None:
         self._read_losses()

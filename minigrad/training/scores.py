@@ -45,3 +45,10 @@ def edit_distance(first: Sequence[str], second: Sequence[str]) -> int:
             row.append(min(above[j] + (a != b), above[j + 1] + 1, row[j] + 1))
         above = row
     return above[-1]
+
+
+def accuracy(guesses: Any, labels: Any) -> tuple[dict[str, Any], str]:
+    """The percentage of two arrays' places at which they agree."""
+    right = int((guesses == labels).sum())
+    percent = 100 * right / len(labels)
+    return {"accuracy": percent}, f"accuracy {percent:.2f}% ({right:,} of {len(labels):,})"

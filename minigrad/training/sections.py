@@ -133,5 +133,5 @@ def _explain(details: ErrorDetails, within: str, known: list[str]) -> str:
     if details["type"] == "model_type":
         problem = "should be a section of `key: value` lines"
     if isinstance(details["input"], dict):
-        return f"{key}: {problem}."
+        return f"{key}: {problem}." if key else f"{problem}."
     return f"{key}: {problem}, but is {details['input']!r}."

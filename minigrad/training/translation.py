@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -14,24 +14,26 @@ from minigrad.backend.devices import CPU, Device
 from minigrad.data.batching import Batcher, PackedBatcher, PaddedBatcher
 from minigrad.data.errors import InputError
 from minigrad.data.pairs import PairBatch, Pairs
-from minigrad.data.text import read_parallel
+from minigrad.data.text import read_parallel, trim
 from minigrad.training import scores
 from minigrad.training.components import build_model, find_model_class
-from minigrad.training.config import Config
 from minigrad.training.folder import digest
-from minigrad.training.translation_config import TranslationConfig
+from minigrad.training.splits import Dataset
+from minigrad.training.task import Task
+from minigrad.training.translation_config import ParallelFiles, TranslationConfig
 from minigrad.training.translator import Translator, Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-class Translation:
-    config_type: ClassVar[type[Config]] = TranslationConfig
-    model_argument_names: ClassVar[tuple[str, ...]] = ("vocabulary_size",)
+class Translation(Task):
+    config_type = TranslationConfig
+    model_argument_names = ("vocabulary_size",)
+    unit = "tokens"
 
     def __init__(self, config: TranslationConfig, device: Device, resumed: Path | None) -> None:
-        self._config, self._device = config, device
-        texts = {name: read_parallel(f.source, f.target) for name, f in config.data.splits.items()}
+        super().__init__(config, device, resumed)
+        texts = {name: _read(split, f"data.{name}") for name, split in config.data.splits.items()}
         sources, targets = texts["train"]
         if resumed:
             self._vocabulary = Vocabulary.load(config.tokenizer, resumed)
@@ -40,7 +42,7 @@ class Translation:
         self._splits = {name: self._prepare(name, *texts[name]) for name in texts if name != "test"}
         self._held_out = {name: text for name, text in texts.items() if name != "train"}
 
-        self.model_arguments: dict[str, Any] = {"vocabulary_size": self._vocabulary.target.size}
+        self.model_arguments = {"vocabulary_size": self._vocabulary.target.size}
         self.files = self._vocabulary.to_files()
         self.digests = {
             "data.train.source": digest("\n".join(sources)),
@@ -71,8 +73,8 @@ class Translation:
         return total / batch.target.sequences.count  # Never 0: every target has its EOS.
 
     def report(self, model: nn.Module) -> dict[str, Any]:
-        translator = Translator(model, self._vocabulary, self._config, self._device)
-        settings = self._config.scoring
+        translator = Translator(model, self._vocabulary, self.config, self.device)
+        settings = self.config.scoring
         figures, lines, examples = {}, [], []
         for name, (sources, references) in self._held_out.items():
             outputs = translator.translate(sources)
@@ -97,14 +99,14 @@ class Translation:
         return Translator(model, vocabulary, config, device)
 
     def _prepare(self, name: str, sources: list[str], targets: list[str]) -> tuple[Pairs, Batcher]:
-        data = self._config.data
+        data = self.config.data
         sides = self._vocabulary.encode_sources(sources), self._vocabulary.target.encode(targets)
         kept = _usable_rows(sides, data.max_length, f"data.{name}")
         pairs = Pairs(*([side[row] for row in kept] for side in sides))
         log.info(f"data.{name}: {len(kept):,} pairs, {pairs.lengths[:, 1].sum():,} target tokens")
-        if not getattr(find_model_class(self._config.model), "takes_packed", False):
+        if not getattr(find_model_class(self.config.model), "takes_packed", False):
             return pairs, PaddedBatcher(pairs.lengths, data.batch_tokens)
-        one_shape = self._device != CPU
+        one_shape = self.device != CPU
         return pairs, PackedBatcher(
             pairs.lengths, data.batch_tokens, data.group_by_length, one_shape
         )
@@ -115,7 +117,19 @@ class Translation:
         pairs, batcher = self._splits[split]
         for rows in batcher.plan(random)[skip:]:
             batch, labels = pairs.batch(rows, batcher)
-            yield batch.to(self._device), labels
+            yield batch.to(self.device), labels
+
+
+def _read(split: ParallelFiles | Dataset, key: str) -> tuple[list[str], list[str]]:
+    if isinstance(split, ParallelFiles):
+        return read_parallel(split.source, split.target)
+    pairs = split.read(key)
+    for pair in pairs:
+        if not (
+            isinstance(pair, tuple | list) and [isinstance(s, str) for s in pair] == [True] * 2
+        ):
+            raise InputError(f"{key}.dataset: an example must be two strings, not {pair!r}.")
+    return [trim(source) for source, _ in pairs], [trim(target) for _, target in pairs]
 
 
 def _usable_rows(sides: tuple[list[list[int]], ...], max_length: int, name: str) -> list[int]:

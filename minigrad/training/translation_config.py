@@ -1,6 +1,5 @@
 """The translation task's own sections of a config."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -8,13 +7,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
     model_validator,
 )
 
 from minigrad.data.tokenizers import RESERVED, Unit
-from minigrad.training.config import Config, config_folder
+from minigrad.training.config import Config
 from minigrad.training.sections import PathSetting, Section
+from minigrad.training.splits import DATA_PLACES, Dataset, Splits
 
 
 class ParallelFiles(Section):
@@ -22,26 +21,15 @@ class ParallelFiles(Section):
     target: PathSetting
 
 
-class DataSettings(Section):
-    folder: PathSetting = Path()  # where the names of the files start
-    train: ParallelFiles
-    valid: ParallelFiles | None = None
-    test: ParallelFiles | None = None
+class DataSettings(Splits):
+    files_type = ParallelFiles
+
+    train: ParallelFiles | Dataset
+    valid: ParallelFiles | Dataset | None = None
+    test: ParallelFiles | Dataset | None = None
     batch_tokens: PositiveInt = 4096
     max_length: PositiveInt = 256
     group_by_length: bool = False
-
-    @property
-    def splits(self) -> dict[str, ParallelFiles]:
-        splits = {"train": self.train, "valid": self.valid, "test": self.test}
-        return {name: files for name, files in splits.items() if files}
-
-    @model_validator(mode="after")
-    def _anchor_files(self, info: ValidationInfo) -> Self:
-        self.folder = config_folder(info) / self.folder
-        for files in self.splits.values():
-            files.source, files.target = self.folder / files.source, self.folder / files.target
-        return self
 
 
 class TokenizerSettings(Section):
@@ -75,11 +63,7 @@ class ScoringSettings(Section):
 
 
 class TranslationConfig(Config):
-    # The training files may move, as their content is compared.
-    changeable = (
-        *Config.changeable,
-        *("data.folder", "data.train", "data.valid", "data.test", "decoding", "scoring"),
-    )
+    changeable = (*Config.changeable, *DATA_PLACES, "decoding", "scoring")
 
     data: DataSettings
     tokenizer: TokenizerSettings = Field(default={}, validate_default=True)

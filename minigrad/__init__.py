@@ -21,6 +21,7 @@ from minigrad.autograd.modes import (
     autocast,
     enable_grad,
     get_autocast_dtype,
+    inference_mode,
     is_grad_enabled,
     no_grad,
 )
@@ -76,6 +77,7 @@ __all__ = [
     "half",
     "iinfo",
     "inf",
+    "inference_mode",
     "int",
     "int8",
     "int16",

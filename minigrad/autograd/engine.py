@@ -29,6 +29,8 @@ def backward(
     with using(grad_enabled=create_graph):
         for slot, gradient in sums.items():
             x: Any = slot[0] if owners is None else owners[slot]
+            if not x.requires_grad or x._keepers():  # frozen since, or served by retain_grad
+                continue
             if x.grad is None:
                 # People edit `grad` in place, so it must share its memory with nothing else.
                 storage = gradient._storage
@@ -75,7 +77,12 @@ def _propagate(
     sums: dict[Slot, Variable] = {}
     with using(grad_enabled=create_graph, autocast=None):
         for y, dy in zip(roots, _seeds(roots, seeds), strict=True):
-            _send(sums, edge_of(y), dy, "backward")
+            if (edge := edge_of(y)) is None:
+                raise RuntimeError(
+                    "backward: this Variable has no graph. Nothing that it came from requires a "
+                    "gradient, or it was made under no_grad, or it was returned by mg.compile."
+                )
+            _send(sums, edge, dy, "backward")
         nodes = _nodes_oldest_first(roots, wanted)
         visited = {node for node in nodes if node._hooks}
         while nodes:
@@ -96,11 +103,12 @@ def _propagate(
 def _call_hooks(owner: Context | Variable, sums: dict[Slot, Variable]) -> None:
     for output, hooks in (owner._hooks or {}).items():
         for hook in list(hooks) if (owner, output) in sums else ():
-            gradient = sums[owner, output]
-            if (replacement := hook(gradient)) is not None:
-                if describe(replacement) != describe(gradient):
-                    raise ValueError(f"a hook must return None or a {describe(gradient)}")
-                sums[owner, output] = replacement
+            gradient = sums[owner, output].clone()  # the hook may edit it
+            result = hook(gradient)
+            if result is not None and describe(result) != describe(gradient):
+                raise ValueError(f"a hook must return None or a {describe(gradient)}")
+            # A copy, as the hook may hold on to what it saw, and this may become a `grad`.
+            sums[owner, output] = (gradient if result is None else result).clone()
 
 
 def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variable]) -> None:
@@ -168,11 +176,6 @@ def _seeds(roots: list[Variable], given: Gradients) -> list[Variable]:
         raise ValueError(f"backward: got {len(gradients)} gradients for {len(roots)} outputs")
     seeds = []
     for y, dy in zip(roots, gradients, strict=True):
-        if not y.requires_grad:
-            raise RuntimeError(
-                "backward: this Variable has no graph. Nothing that it came from requires a "
-                "gradient, or it was made under no_grad, or it was returned by mg.compile."
-            )
         if dy is None and y.numel() != 1:
             raise RuntimeError(
                 f"backward: the output has shape {y.shape}. "
@@ -185,9 +188,9 @@ def _seeds(roots: list[Variable], given: Gradients) -> list[Variable]:
 
 
 def _slot(x: Variable) -> Slot:
-    if not x.requires_grad:
+    if (edge := edge_of(x)) is None:
         raise RuntimeError("grad: every input must require a gradient")
-    return x._node or x, x._output
+    return edge.target, edge.output
 
 
 def _listed(values: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.modes import mode, no_grad
+from minigrad.autograd.modes import enable_grad, mode, no_grad
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Hook, Variable, wrap
 from minigrad.backend.dtypes import FLOATS, DType
@@ -23,7 +23,13 @@ class Edge(NamedTuple):
     dtype: DType
 
 
-def edge_of(x: Variable) -> Edge:
+def edge_of(x: Variable) -> Edge | None:
+    """None if x needs no gradient."""
+    if x._view_of is not None and x._view_of[0]._node is not x._view_of[1]:
+        with enable_grad():
+            x._rejoin()
+    if not x._requires_grad:
+        return None
     return Edge(x._node or x, x._output, x._array.shape, x._array.dtype)
 
 
@@ -140,7 +146,7 @@ class Function:
         if not mode.grad_enabled:
             return _results(cls, cls.forward(_Unrecorded(len(args)), *args), args)
 
-        edges = [_edge_if_needed(cls, x) if isinstance(x, Variable) else None for x in args]
+        edges = [edge_of(x) if isinstance(x, Variable) else None for x in args]
         ctx = Context(cls, tuple([edge is not None for edge in edges]))
         mode.grad_enabled = False
         try:
@@ -165,15 +171,6 @@ def quietly(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     finally:
         mode.quiet = outer
-
-
-def _edge_if_needed(function: type[Function], x: Variable) -> Edge | None:
-    if x._view_of is not None and x._view_of[0]._node is not x._view_of[1]:
-        raise RuntimeError(
-            f"{function.__name__}: an argument is a view of a Variable that has since been "
-            "edited in place, which autograd cannot follow. Take the view again."
-        )
-    return edge_of(x) if x._requires_grad else None
 
 
 def _results(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from typing import Any, Self
+from typing import Any, Self, TypeVar, overload
 
 from minigrad.autograd.trace import Trace
 from minigrad.backend.dtypes import HALVES, DType, bfloat16
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
 class Mode(threading.local):
@@ -39,9 +41,18 @@ class using(ContextDecorator):
         return type(self)(**self._settings)
 
 
-def no_grad() -> using:
-    """Record no graph. Use it as `with mg.no_grad():` or `@mg.no_grad()`."""
-    return using(grad_enabled=False)
+@overload
+def no_grad() -> using: ...
+@overload
+def no_grad(function: Decorated) -> Decorated: ...
+def no_grad(function: Any = None) -> Any:
+    """Record no graph, in a `with` block or a decorated function."""
+    return using(grad_enabled=False) if function is None else no_grad()(function)
+
+
+def inference_mode(mode: bool = True) -> using:
+    """The same as `no_grad`."""
+    return no_grad() if mode else using()
 
 
 def enable_grad() -> using:

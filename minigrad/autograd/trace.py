@@ -11,6 +11,12 @@ Probe = Callable[[], tuple[object, ...]]
 clock = itertools.count()  # orders the births of storages, graph nodes and traces
 
 
+class Attributes:
+    """A method can read a Module's attributes unseen, so changing any of them ends all traces."""
+
+    generation = object()
+
+
 class Trace:
     """The Python state that one call relied on, and the host work that each replay must redo."""
 
@@ -20,6 +26,7 @@ class Trace:
         self.before_replay: dict[Hashable, Callable[[], None]] = {}
         self.after_replay: dict[Hashable, Callable[[], None]] = {}
         self.guards: dict[Hashable, tuple[Probe, tuple[object, ...]]] = {}
+        self.watch(Attributes, lambda: (Attributes.generation,))
 
     def watch(self, key: Hashable, probe: Probe) -> None:
         """Remember what `probe` returns, unless the call has already read or set this state."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -36,11 +37,12 @@ else:
 class Storage:
     """Shared by all the Variables that view the same memory."""
 
-    __slots__ = ("born", "version")
+    __slots__ = ("born", "refusal", "version")
 
     def __init__(self) -> None:
         self.born = next(clock)
         self.version = 0
+        self.refusal = ""  # why an edit would be lost, if this is a copy that stands for a view
 
     def count_edit(self) -> None:
         self.version += 1
@@ -54,8 +56,15 @@ class HookHandle(NamedTuple):
     hook: Any
 
     def remove(self) -> None:
-        if self.hook in self.hooks:
-            self.hooks.remove(self.hook)
+        self.hooks[:] = [hook for hook in self.hooks if hook is not self.hook]
+
+
+class _Keeper(NamedTuple):
+    owner: weakref.ref[Variable]
+
+    def __call__(self, gradient: Variable) -> None:
+        if (x := self.owner()) is not None:
+            x.grad = gradient if x.grad is None else x.grad + gradient
 
 
 class Variable(Methods):
@@ -96,6 +105,8 @@ class Variable(Methods):
     ) -> None:
         array = _as_array(data, dtype)
         if device is not None:
+            if not isinstance(data, Variable) and isinstance(array, np.ndarray):
+                refuse_in_compile("an upload of host data", "Make the Variable before the call.")
             array = moved(array, as_device(device))
         shared = isinstance(data, Variable) and array is data._array
         self._array = array
@@ -129,6 +140,8 @@ class Variable(Methods):
 
     def _edit(self) -> Array:
         """The array, for a caller that is about to change it in place."""
+        if self._storage.refusal:
+            raise RuntimeError(f"this Variable cannot be edited in place: {self._storage.refusal}")
         self._storage.count_edit()
         if (trace := mode.trace) is not None and self._storage.born < trace.began:
             trace.after_replay[self._storage] = self._storage.count_edit
@@ -146,8 +159,13 @@ class Variable(Methods):
         if grad is not None and describe(grad) != describe(self):
             raise ValueError(f"grad: expected a {describe(self)}, but got a {describe(grad)}")
         if (trace := mode.trace) is not None and self._storage.born < trace.began:
-            trace.after_replay["grad", id(self)] = lambda: setattr(self, "_grad", grad)
+            trace.after_replay["grad", id(self)] = partial(self._replay_grad, grad)
         self._grad = grad
+
+    def _replay_grad(self, grad: Variable | None) -> None:
+        self._grad = grad
+        if grad is not None:  # each replay writes the same memory
+            grad._storage.count_edit()
 
     @property
     def requires_grad(self) -> bool:
@@ -185,15 +203,13 @@ class Variable(Methods):
 
     def retain_grad(self) -> None:
         """Have `grad` filled in, although this is no leaf."""
-        if self._node is None:
-            return
-        reference = weakref.ref(self)
+        if self._node is not None and not self._keepers():
+            self.register_hook(_Keeper(weakref.ref(self)))
 
-        def keep(gradient: Variable) -> None:
-            if (x := reference()) is not None:
-                x.grad = gradient.clone() if x.grad is None else x.grad + gradient
-
-        self.register_hook(keep)
+    def _keepers(self) -> list[HookHandle]:
+        """The hook that `retain_grad` has set, if any."""
+        hooks = (self._node._hooks or {}).get(self._output, []) if self._node else []
+        return [HookHandle(hooks, h) for h in hooks if isinstance(h, _Keeper) and h.owner() is self]
 
     def detach(self) -> Variable:
         """The same memory, outside the graph."""

@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import HALVES, float32
+from minigrad.backend.dtypes import HALVES, float32, int32
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda import long_attention
 from minigrad.cuda.launching import Program, by_value, ceil_div, compute_capability, dense, program
@@ -76,7 +76,7 @@ def _launch(
     """Launch a warp for each window and head of `windowed`. A 3-d array goes as a Matrix."""
     rows, heads, _ = windowed.shape
     queries, keys = how.mask.queries, how.mask.keys
-    sides = [[dense(x) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
+    sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
         "15q2d",
         *(*map(_pointer, sides[0]), len(queries.index), queries.max_length),

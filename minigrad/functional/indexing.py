@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autograd.function import Context, Function
-from minigrad.autograd.modes import refuse_in_compile
+from minigrad.autograd.modes import mode, refuse_in_compile
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, is_array, namespace
-from minigrad.backend.dtypes import bool_, int32, int64
+from minigrad.backend.dtypes import bool_, int32, int64, uint8
 from minigrad.functional.arguments import Shape, axis_of, check_integers, check_variables
 from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast
@@ -77,9 +77,15 @@ class Index(NamedTuple):
 def getitem(x: Variable, index: Any) -> Variable:
     basic, picks = parse(x, index)
     x = Slice.apply(x, basic)
+    if not picks:
+        return x
     if len(picks) == 1 and isinstance(rows := picks[0], Variable):
-        return take_rows(x, where(rows < 0, rows + len(x), rows))
-    return Pick.apply(x, *picks) if picks else x
+        y = take_rows(x, where(rows < 0, rows + len(x), rows))
+    else:
+        y = Pick.apply(x, *picks)
+    if all(pick.ndim == 0 for pick in picks if isinstance(pick, Variable)):
+        y._storage.refusal = "inside mg.compile, a 0-d index gives a copy. Assign to x[i]."
+    return y
 
 
 def with_values(x: Variable, index: Index, value: Variable) -> Variable:
@@ -224,6 +230,10 @@ def _item(x: Variable, item: Any) -> Any:
         return operator.index(item)
     if item.dtype != bool_:
         check_integers("index", "an index", item)
+        if item.dtype == uint8:
+            raise TypeError("index: uint8 could mean a mask or positions. Use bool() or long().")
+        if item.ndim == 0 and mode.trace is None:
+            return item.item()
     return item.to(x.device)
 
 

@@ -262,6 +262,7 @@ class Methods:
     __setitem__ = inplace.setitem
     copy_ = inplace.copy_
     fill_ = inplace.fill_
+    _rejoin = inplace.rejoin
     add_ = __iadd__ = _in_place(arithmetic.add)
     sub_ = __isub__ = _in_place(arithmetic.sub)
     mul_ = __imul__ = _in_place(arithmetic.mul)

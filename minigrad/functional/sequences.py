@@ -19,7 +19,8 @@ class Sequences:
     """Where each sequence lies in a buffer of rows that holds them end to end.
 
     Every shape is a bound that the caller chose, not a property of the batch, so one compiled step
-    serves all batches. Spare sequences are empty, and spare rows come last.
+    serves all batches. Spare sequences are empty, and spare rows come last. `from_lengths` checks
+    the bounds; whoever fills in the fields directly must keep every length within `max_length`.
     """
 
     offsets: Variable  # (max_sequences + 1,): sequence b has rows offsets[b] to offsets[b + 1]

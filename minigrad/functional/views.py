@@ -69,10 +69,10 @@ def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
 
 
 def view(input: Variable, *shape: Any) -> Variable:
-    """`reshape`, but an error where that would copy."""
+    """`reshape`. Where the strides force a copy, as after a convolution, that cannot be edited."""
     y = reshape(input, *shape)
     if y._storage is not input._storage and y.numel():
-        raise ValueError(f"view: this Variable's strides do not allow {y.shape}. Use reshape().")
+        y._storage.refusal = "view() had to copy it. Use reshape() or clone()."
     return y
 
 

@@ -122,6 +122,7 @@ def _form(leaf: Any) -> tuple[Any, ...]:
         return leaf.shape, leaf.dtype, leaf.device
     if is_array(leaf):
         raise TypeError("mg.compile would freeze an array argument. Pass it as a Variable.")
+    _refuse_hidden_variables(leaf)
     if isinstance(leaf, float):
         return float, leaf.hex()  # tells 0.0 from -0.0, and NaN equals itself
     return type(leaf), leaf
@@ -130,7 +131,21 @@ def _form(leaf: Any) -> tuple[Any, ...]:
 def _detached(x: Any) -> Any:
     if is_array(x):
         raise TypeError("mg.compile cannot return an array. Return it as a Variable.")
-    return x.detach() if isinstance(x, Variable) else x
+    if isinstance(x, Variable):
+        return x.detach()
+    _refuse_hidden_variables(x)
+    return x
+
+
+def _refuse_hidden_variables(leaf: Any) -> None:
+    if callable(leaf):  # Modules are watched
+        return
+    flatten(getattr(leaf, "__dict__", {}), inside := list[Any]())
+    if any(isinstance(x, Variable) for x in inside):
+        raise TypeError(
+            f"mg.compile cannot reach the Variables in a {type(leaf).__name__}. "
+            "Use a dataclass, a tuple, a list or a dict."
+        )
 
 
 def _copy(x: Any) -> Any:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from minigrad.autograd.modes import no_grad, refuse_in_compile, watch
+from minigrad.autograd.trace import Attributes
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
 from minigrad.backend.devices import DeviceLike
@@ -87,7 +89,13 @@ class Module:
                 f"{name} is a Parameter, and a {type(value).__name__} in its place would not be "
                 f"trained. Assign an nn.Parameter, or set {name}.data."
             )
+        if name != "_training" and vars(self).get(name, value) is not value:
+            Attributes.generation = object()
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        Attributes.generation = object()
+        super().__delattr__(name)
 
     def register_buffer(self, name: str, tensor: Variable | None, persistent: bool = True) -> None:
         """Own a Variable that is moved and, if persistent, saved, but not trained."""
@@ -95,6 +103,8 @@ class Module:
         self._buffers = {**self._buffers, name: persistent}
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"register_parameter: {name} must be an nn.Parameter or None")
         setattr(self, name, param)
 
     def add_module(self, name: str, module: Module | None) -> None:
@@ -106,8 +116,10 @@ class Module:
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         return _once((prefix[:-1], module) for prefix, module in self._walk())
 
-    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
-        modules = self._walk() if recurse else [("", self)]
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        modules = islice(self._walk(prefix and f"{prefix}."), None if recurse else 1)
         return _once((p + name, x) for p, m in modules for name, x in m._attributes(Parameter))
 
     def named_buffers(self, *, recurse: bool = True) -> Iterator[tuple[str, Variable]]:
@@ -157,8 +169,17 @@ class Module:
         return self
 
     @no_grad()
-    def to(self, *targets: Any, device: DeviceLike = None, dtype: DType | None = None) -> Self:
-        """Move every Variable, and convert those that are floats. They stay the same objects."""
+    def to(
+        self,
+        *targets: Any,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+        non_blocking: bool = False,
+    ) -> Self:
+        """Move every Variable, and convert those that are floats. They stay the same objects.
+
+        An upload never blocks and a download always does, whatever `non_blocking` says.
+        """
         refuse_in_compile("Module.to", "Move the Module before the call.")
         device, dtype = destination(*targets, device=device, dtype=dtype)
         if dtype is not None and dtype not in dtypes.FLOATS:
@@ -194,9 +215,9 @@ class Module:
             if isinstance(x, Parameter) or module._buffers.get(name)
         }
 
-    def state_dict(self) -> dict[str, Variable]:
+    def state_dict(self, *, prefix: str = "") -> dict[str, Variable]:
         """The parameters and persistent buffers under each of their names. Not copies."""
-        return {name: x.detach() for name, x in self._state().items()}
+        return {prefix + name: x.detach() for name, x in self._state().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
         """Copy Variables or arrays in place. After an error, nothing has changed."""

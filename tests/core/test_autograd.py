@@ -141,12 +141,55 @@ def test_a_leaf_is_edited_only_under_no_grad():
     assert x.tolist() == [2, 3]
 
 
-def test_a_view_taken_before_an_edit_is_refused():
-    h = leaf([1.0, 2.0]) * 1
-    view = h[:1]
-    h *= 3
-    with pytest.raises(RuntimeError, match="Take the view again"):
-        view.sum()
+def through_a_view_of_a_constant(x):
+    base = mg.zeros(3)
+    view = base[:2]
+    base += x
+    view.zero_()
+    return base.sum()
+
+
+def from_a_view_taken_before(x):
+    base = x * 1
+    view = base[0]
+    base *= 3
+    return view
+
+
+def through_a_view_of_a_view(x):
+    y = F.linear(x.view(1, 3, 1), mg.ones(2, 1))
+    y[:, 0] *= 5
+    y[0, mg.tensor(1)].zero_()
+    return y.sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "gradient"),
+    [
+        (through_a_view_of_a_constant, [0, 0, 1]),
+        (from_a_view_taken_before, [3, 0, 0]),
+        (through_a_view_of_a_view, [10, 0, 2]),
+    ],
+)
+def test_views_follow_edits_of_their_memory(function, gradient):
+    x = leaf([1.0, 2.0, 3.0])
+    function(x).backward()
+    assert x.grad.tolist() == gradient
+
+
+def test_a_view_that_had_to_copy_cannot_be_edited():
+    y = mg.arange(4).view(2, 2).T.view(4)
+    assert y.tolist() == [0, 2, 1, 3]
+    with pytest.raises(RuntimeError, match="had to copy"):
+        y[0] = 1
+
+
+def test_a_leaf_frozen_after_forward_gets_no_gradient():
+    x = leaf(1.0)
+    y = x * 2
+    x.requires_grad_(False)
+    y.backward()
+    assert x.grad is None
 
 
 class Cube(mg.Function):
@@ -204,3 +247,19 @@ def test_hooks_see_the_whole_gradient_and_may_replace_it():
     x.register_hook(lambda g: g * 0).remove()
     (h + h).backward()
     assert (h.grad.item(), seen, x.grad.item()) == (2, [40], 40)
+
+
+def test_what_a_hook_keeps_stays_as_it_was():
+    x, seen = leaf(1.0), []
+    x.register_hook(seen.append)
+    for _ in range(2):
+        (x * 2).backward()
+    assert [g.item() for g in seen] == [2, 2]
+
+
+def test_retain_grad_follows_an_edit_and_counts_once():
+    h = leaf(1.0) * 1
+    h.retain_grad()
+    h.mul_(2)
+    (h * h).backward(inputs=[h])
+    assert h.grad.item() == 4

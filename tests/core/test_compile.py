@@ -1,5 +1,7 @@
 """A replay never goes stale in silence. On the CPU, these tests cover what `compile` refuses."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -88,6 +90,14 @@ def test_gradients_accumulate_across_replays(device):
         assert w.grad.tolist() == [7, 7]
 
 
+def test_a_module_that_is_read_but_never_called_may_change(device):
+    layer = nn.Linear(1, 1, bias=False).to(device)
+    read = mg.compile(lambda: layer.weight.sum())
+    for value in (1.0, 2.0):
+        layer.weight = nn.Parameter(mg.full_like(layer.weight, value))
+        assert [read().item() for _ in range(3)] == [value] * 3
+
+
 def test_each_replay_draws_a_new_mask(device):
     drop, x = mg.compile(F.dropout), mg.ones(64, device=device)
     assert len({tuple(drop(x).tolist()) for _ in range(5)}) == 5
@@ -123,6 +133,8 @@ def test_a_replayed_update_still_counts_as_an_edit(device):
         (lambda x: x[x > 0], "boolean index"),
         (lambda x: x[[0, 1]], "list"),
         (lambda x: x.add_(1), "edit in place would be lost"),
+        (lambda x: mg.tensor([1.0], device=x.device), "upload"),
+        (lambda x: x[x.argmax()].zero_(), "0-d index gives a copy"),
         (lambda x: mg.manual_seed(1), "manual_seed"),
     ],
 )
@@ -134,5 +146,7 @@ def test_what_a_replay_would_skip_is_refused(device, function, words):
 def test_arguments_that_would_be_frozen_or_cut_off_are_refused():
     with pytest.raises(TypeError, match="array"):
         mg.compile(F.exp)(np.ones(2))
+    with pytest.raises(TypeError, match="Variables in a SimpleNamespace"):
+        mg.compile(lambda x: SimpleNamespace(y=x))(mg.ones(2))
     with pytest.raises(ValueError, match="no gradient could reach"):
         mg.compile(F.exp)(mg.ones(2, requires_grad=True))

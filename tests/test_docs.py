@@ -1,10 +1,14 @@
 """The examples in the docs work."""
 
+import itertools
 import re
 import runpy
 from pathlib import Path
 
 import pytest
+
+import minigrad as mg
+from minigrad import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,3 +29,24 @@ def test_python_examples_run(page, device, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_rotary_positions_train_compiled_and_beam_decode(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rotary.py").write_text(blocks("docs/extending.md", "python")[-1], "utf-8")
+    # Without positions, no model could reverse a word.
+    words = [" ".join(letters) for letters in itertools.permutations("abcd", 3)]
+    Path("words").write_text("\n".join(words))
+    Path("reversed").write_text("\n".join(word[::-1] for word in words))
+    Path("reverse.yaml").write_text("""
+        data: {train: {source: words, target: reversed}, batch_tokens: 96}
+        tokenizer: {name: whitespace}
+        model: {width: 32, hidden_width: 32, heads: 2, encoder_layers: 1, decoder_layers: 1}
+        optimizer: {lr: 1e-2}
+        schedule: {name: cosine, warmup_steps: 20}
+        training: {steps: 250}
+    """)
+    overrides = blocks("docs/extending.md", "sh")[-1].split()[3:]
+    cli.main(["train", "reverse.yaml", "model.dropout=0", f"device={device}", *overrides])
+    translated = mg.load_run("runs/reverse", device).translate(words, beam=3)
+    assert translated == [word[::-1] for word in words]

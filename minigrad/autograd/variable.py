@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -59,7 +60,8 @@ class HookHandle(NamedTuple):
         self.hooks[:] = [hook for hook in self.hooks if hook is not self.hook]
 
 
-class _Keeper(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Keeper:
     owner: weakref.ref[Variable]
 
     def __call__(self, gradient: Variable) -> None:

@@ -66,16 +66,15 @@ KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, T* y, i64 count, i64 ro
   if (first >= count) return;
   i64 row = keys[first] >> 32;
   if (row == rows || (first > 0 && keys[first - 1] >> 32 == row)) return;
-  bool alone = first + 1 == count || keys[first + 1] >> 32 != row;
-  i64 length = alone ? 1 : count_below(keys + first, count - first, (row + 1) << 32);
   Real sum[PACK] = {};
-  for (i64 done = 0; done < length; done += 16) {
+  for (bool more = true; more; first += 8) {
     // A frequent token has a long run, so its loads must not wait for each other.
-    unsigned places[16];
-    Pack<T, PACK> values[16];
-    EACH(i, 16) places[i] = keys[first + min(done + i, length - 1)];
-    EACH(i, 16) values[i] = x[places[i] * packs + column];
-    EACH(i, 16) if (done + i < length) EACH(j, PACK) sum[j] += Real(values[i].at[j]);
+    i64 next[8];
+    Pack<T, PACK> values[8] = {};
+    EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
+    EACH(i, 8) if (next[i] >> 32 == row) values[i] = x[unsigned(next[i]) * packs + column];
+    EACH(i, 8) EACH(j, PACK) sum[j] += Real(values[i].at[j]);
+    more = next[7] >> 32 == row;
   }
   store(y + (row * packs + column) * PACK, sum);
 }

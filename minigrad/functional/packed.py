@@ -70,7 +70,8 @@ class PackedAttention(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
-        return *attention_backward(dy, *ctx.saved_tensors, ctx.needs_input_grad[3]), None
+        q, k, v, bias, how, y, kept = ctx.saved_tensors
+        return *attention_backward(dy, q, k, v, bias, how, y, kept, ctx.needs_input_grad[3]), None
 
 
 @replaceable

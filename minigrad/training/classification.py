@@ -82,8 +82,8 @@ class Classifier:
         """A line for each image: its name, likeliest class and that class's probability."""
         for file in files:
             images = self._reader.read(file)
-            names = images.files or [f"{file}:{row}" for row in range(len(images.pixels))]
-            for name, row in zip(names, self.probabilities(images.pixels), strict=True):
+            for number, row in enumerate(self.probabilities(images.pixels)):
+                name = str(images.files[number]) if images.files else f"{file}:{number}"
                 yield f"{name}\t{self.classes[row.argmax()]}\t{row.max():.4f}"
 
 

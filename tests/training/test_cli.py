@@ -48,7 +48,7 @@ def test_cmudict_runs_by_name_in_an_empty_folder(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train missing.yaml", "no file, nor a shipped recipe: cmudict, multi30k"),
+        ("train missing.yaml", "no file, nor a shipped recipe: cmudict, cora"),
         ("train toy.yaml trainig.steps=5", "Did you mean training?"),
         ("train toy.yaml data.valid.source=missing", "missing: No such file"),
         ("train toy.yaml data.valid.source=train.src", "has 40 lines"),

@@ -1,7 +1,8 @@
 """The backward pass: visit the graph's nodes from newest to oldest, summing gradients."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, TypeAlias
+from weakref import WeakKeyDictionary
 
 from minigrad.autograd.function import Context, Edge, edge_of, quietly
 from minigrad.autograd.modes import using
@@ -14,6 +15,17 @@ Gradients: TypeAlias = Variable | Sequence[Variable | None] | None
 Slot: TypeAlias = tuple[Context | Variable, int]  # an output of a node, or (leaf, 0)
 
 
+class Listener(Protocol):
+    """Follows backward passes, to send gradients on their way while others are computed."""
+
+    def gradient_is_ready(self, leaf: Variable) -> None: ...
+
+    def backward_has_ended(self) -> None: ...
+
+
+listeners: WeakKeyDictionary[Listener, None] = WeakKeyDictionary()  # a set that keeps its order
+
+
 def backward(
     tensors: Variables,
     grad_tensors: Gradients = None,
@@ -24,23 +36,33 @@ def backward(
     """Add the gradient of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
     began = next(clock)
     owners = None if inputs is None else {_slot(x): x for x in _listed(inputs)}
-    sums = quietly(_propagate, tensors, grad_tensors, owners, retain_graph, create_graph)
     taken: set[Storage] = set()
+    audience = list(listeners)
+
+    def deliver(slot: Slot, gradient: Variable) -> None:
+        x: Any = slot[0] if owners is None else owners[slot]
+        if not x.requires_grad or x._keepers():  # frozen since, or served by retain_grad
+            return
+        if x.grad is None:
+            # People edit `grad` in place, so it must share its memory with nothing else.
+            storage = gradient._storage
+            private = storage.born > began and storage not in taken
+            x.grad = gradient if private and gradient.is_contiguous() else gradient.clone()
+            taken.add(storage)
+        elif create_graph or x.grad.requires_grad:
+            x.grad = x.grad + gradient
+        else:
+            x.grad.data += gradient.data
+        for listener in audience:
+            listener.gradient_is_ready(x)
+
+    early = deliver if audience and owners is None else None
+    sums = quietly(_propagate, tensors, grad_tensors, owners, retain_graph, create_graph, early)
     with using(grad_enabled=create_graph):
         for slot, gradient in sums.items():
-            x: Any = slot[0] if owners is None else owners[slot]
-            if not x.requires_grad or x._keepers():  # frozen since, or served by retain_grad
-                continue
-            if x.grad is None:
-                # People edit `grad` in place, so it must share its memory with nothing else.
-                storage = gradient._storage
-                private = storage.born > began and storage not in taken
-                x.grad = gradient if private and gradient.is_contiguous() else gradient.clone()
-                taken.add(storage)
-            elif create_graph or x.grad.requires_grad:
-                x.grad = x.grad + gradient
-            else:
-                x.grad.data += gradient.data
+            deliver(slot, gradient)
+    for listener in audience:
+        listener.backward_has_ended()
 
 
 def grad(
@@ -70,8 +92,12 @@ def _propagate(
     wanted: Collection[Slot] | None,
     retain_graph: bool | None,
     create_graph: bool,
+    deliver: Callable[[Slot, Variable], None] | None = None,
 ) -> dict[Slot, Variable]:
-    """The gradient that reaches each wanted slot; with None, each leaf."""
+    """The gradient that reaches each wanted slot; with None, each leaf.
+
+    If given, `deliver` takes a leaf's gradient instead, as soon as it is complete.
+    """
     retain = create_graph if retain_graph is None else retain_graph
     roots = _listed(outputs)
     sums: dict[Slot, Variable] = {}
@@ -85,6 +111,7 @@ def _propagate(
             _send(sums, edge, dy, "backward")
         nodes = _nodes_oldest_first(roots, wanted)
         visited = {node for node in nodes if node._hooks}
+        completed_by = _last_uses(nodes) if deliver else {}
         while nodes:
             node = nodes.pop()
             if node._hooks:
@@ -95,6 +122,10 @@ def _propagate(
                 _step(node, arrived, sums)
             if node._saved and not retain:
                 node._saved = None
+            for leaf in completed_by.get(node, ()):
+                if deliver and (leaf, 0) in sums:
+                    _call_hooks(leaf, sums)
+                    deliver((leaf, 0), sums.pop((leaf, 0)))
         for target in dict.fromkeys(t for t, _ in sums if t._hooks and t not in visited):
             _call_hooks(target, sums)
     return sums if wanted is None else {slot: sums[slot] for slot in wanted if slot in sums}
@@ -167,6 +198,16 @@ def _nodes_oldest_first(roots: list[Variable], wanted: Collection[Slot] | None) 
         if any(e and (e.target in useful or (e.target, e.output) in wanted) for e in node._edges):
             useful[node] = None
     return list(useful)
+
+
+def _last_uses(nodes: list[Context]) -> dict[Context, list[Variable]]:
+    """Each leaf under the oldest node that it went into, which the backward pass visits last."""
+    oldest = {e.target: node for node in reversed(nodes) for e in node._edges if e}
+    leaves: dict[Context, list[Variable]] = {}
+    for target, node in oldest.items():
+        if isinstance(target, Variable):
+            leaves.setdefault(node, []).append(target)
+    return leaves
 
 
 def _seeds(roots: list[Variable], given: Gradients) -> list[Variable]:

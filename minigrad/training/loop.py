@@ -79,7 +79,7 @@ class Trainer:
             while progress.step < settings.steps:
                 batch, labels = next(batches)
                 rate = self.optimizer.param_groups[0]["lr"]
-                loss, norm = step(batch)
+                loss, norm = step(batch() if callable(batch) else batch)
                 self.schedule.step()
                 self._unread.append((loss, labels))
                 progress.step += 1

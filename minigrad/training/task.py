@@ -31,7 +31,10 @@ class Task(ABC):
 
     @abstractmethod
     def training_batches(self, random: np.random.Generator, skip: int) -> Iterator[tuple[Any, int]]:
-        """An epoch that depends on `random` alone, less its first `skip` batches."""
+        """An epoch that depends on `random` alone, less its first `skip` batches.
+
+        A batch may come as a function that makes it: then only the rank that needs it pays.
+        """
 
     def validation_batches(self) -> Iterator[tuple[Any, int]]:
         return iter(())
@@ -45,6 +48,10 @@ class Task(ABC):
         losses = [(self.loss(model, batch, 0.0), labels) for batch, labels in batches]
         total = sum(loss.item() * labels for loss, labels in losses)
         return total / sum(labels for _, labels in losses) if losses else None
+
+    def validation_bleu(self, model: nn.Module) -> float:
+        """What `training.best_by: bleu` goes by."""
+        raise NotImplementedError
 
     def report(self, model: nn.Module) -> dict[str, Any]:
         """Print the final model's scores, and return them."""

@@ -1,7 +1,8 @@
 """The translation task: parallel text in, an encoder-decoder's loss, and scores of its output."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import minigrad.functional as F
 from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.backend.devices import CPU, Device
-from minigrad.data.batching import Batcher, PackedBatcher, PaddedBatcher
+from minigrad.data.batching import Batcher, Integers, PackedBatcher, PaddedBatcher
 from minigrad.data.errors import InputError
 from minigrad.data.pairs import PairBatch, Pairs
 from minigrad.data.text import read_parallel, trim
@@ -21,7 +22,8 @@ from minigrad.training.folder import digest
 from minigrad.training.splits import Dataset
 from minigrad.training.task import Task
 from minigrad.training.translation_config import ParallelFiles, TranslationConfig
-from minigrad.training.translator import Translator, Vocabulary
+from minigrad.training.translator import Translator
+from minigrad.training.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +53,13 @@ class Translation(Task):
 
     def training_batches(
         self, random: np.random.Generator, skip: int
-    ) -> Iterator[tuple[PairBatch, int]]:
+    ) -> Iterator[tuple[Callable[[], PairBatch], int]]:
         return self._batches("train", random, skip)
 
     def validation_batches(self) -> Iterator[tuple[PairBatch, int]]:
         if "valid" in self._splits:
-            yield from self._batches("valid", np.random.default_rng(0), 0)
+            for make, labels in self._batches("valid", np.random.default_rng(0), 0):
+                yield make(), labels
 
     @staticmethod
     def loss(model: Any, batch: PairBatch, label_smoothing: float) -> Variable:
@@ -71,6 +74,11 @@ class Translation(Task):
                 label_smoothing=label_smoothing,
             )
         return total / batch.target.sequences.count  # Never 0: every target has its EOS.
+
+    def validation_bleu(self, model: nn.Module) -> float:
+        sources, references = self._held_out["valid"]
+        outputs = Translator(model, self._vocabulary, self.config, self.device).translate(sources)
+        return scores.bleu(outputs, references, self.config.scoring.bleu_tokenizer)[0]["bleu"]
 
     def report(self, model: nn.Module) -> dict[str, Any]:
         translator = Translator(model, self._vocabulary, self.config, self.device)
@@ -113,11 +121,14 @@ class Translation(Task):
 
     def _batches(
         self, split: str, random: np.random.Generator, skip: int
-    ) -> Iterator[tuple[PairBatch, int]]:
+    ) -> Iterator[tuple[Callable[[], PairBatch], int]]:
         pairs, batcher = self._splits[split]
+
+        def make(rows: Integers) -> PairBatch:
+            return pairs.batch(rows, batcher)[0].to(self.device)
+
         for rows in batcher.plan(random)[skip:]:
-            batch, labels = pairs.batch(rows, batcher)
-            yield batch.to(self.device), labels
+            yield partial(make, rows), int(pairs.lengths[rows, 1].sum())
 
 
 def _read(split: ParallelFiles | Dataset, key: str) -> tuple[list[str], list[str]]:

@@ -1,11 +1,8 @@
 """Lines in, translated lines out."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 from tqdm import tqdm
@@ -15,55 +12,17 @@ from minigrad.autograd.modes import no_grad
 from minigrad.backend.devices import Device
 from minigrad.data.errors import InputError
 from minigrad.data.text import trim
-from minigrad.data.tokenizers import BOS, EOS, Subwords, Symbols, Tokenizer, commonest_symbols
+from minigrad.data.tokenizers import BOS, EOS
 from minigrad.decoding.beam import BeamSearch
 from minigrad.decoding.decoders import start_decoding
 from minigrad.training.components import arithmetic
-from minigrad.training.translation_config import TokenizerSettings, TranslationConfig
+from minigrad.training.translation_config import TranslationConfig
+from minigrad.training.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 # A batch's limits, counted over all its beams: rows bound the logits, and cells the cache.
 BATCH_ROWS, BATCH_CELLS = 2560, 65_536
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """One set of ids for both sides, which may be split in different ways."""
-
-    settings: TokenizerSettings
-    source: Tokenizer
-    target: Tokenizer
-
-    @classmethod
-    def learn(cls, settings: TokenizerSettings, sources: list[str], targets: list[str]) -> Self:
-        sources, size = _cased(sources, settings), settings.vocabulary_size
-        if settings.name == "sentencepiece":
-            assert size is not None
-            subwords = Subwords.learn(sources + targets, size, settings.split_by_script)
-            return cls(settings, subwords, subwords)
-        source_unit = settings.source or settings.name
-        symbols = commonest_symbols([(sources, source_unit), (targets, settings.name)], size)
-        return cls(settings, Symbols(symbols, source_unit), Symbols(symbols, settings.name))
-
-    @classmethod
-    def load(cls, settings: TokenizerSettings, folder: Path) -> Self:
-        path = folder / _file_name(settings)
-        try:
-            if settings.name == "sentencepiece":
-                subwords = Subwords(path.read_bytes())
-                return cls(settings, subwords, subwords)
-            symbols = json.loads(path.read_bytes())
-        except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"cannot read {path}: {error}") from None
-        source = Symbols(symbols, settings.source or settings.name)
-        return cls(settings, source, Symbols(symbols, settings.name))
-
-    def to_files(self) -> dict[str, bytes]:
-        return {_file_name(self.settings): self.target.to_bytes()}
-
-    def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
-        return self.source.encode(_cased(lines, self.settings))
 
 
 @dataclass(frozen=True)
@@ -119,11 +78,3 @@ def _batches(lengths: list[int], beam: int) -> Iterator[list[int]]:
         size = max(1, min(BATCH_ROWS, BATCH_CELLS // lengths[rows[start]]) // beam)
         yield rows[start : start + size]
         start += size
-
-
-def _cased(sources: Sequence[str], settings: TokenizerSettings) -> list[str]:
-    return [line.lower() for line in sources] if settings.lowercase_source else list(sources)
-
-
-def _file_name(settings: TokenizerSettings) -> str:
-    return "tokenizer.model" if settings.name == "sentencepiece" else "tokenizer.json"

@@ -6,7 +6,7 @@ from minigrad.data import InputError
 from minigrad.data.text import read_parallel, read_text, split_lines
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.training.translation_config import TokenizerSettings
-from minigrad.training.translator import Vocabulary
+from minigrad.training.vocabulary import Vocabulary
 
 NOT_LINE_ENDS = ["\r", "\u2028", "\x85", "\f"]
 TOKENIZERS = ["sentencepiece", "whitespace", "character"]

@@ -64,7 +64,7 @@ def load_run(folder: str | Path, device: str = "auto") -> Any:
     if not run.weights.exists():
         raise InputError(f"{folder} has no {run.weights.name} yet. Let its training finish.")
     config = _stored_config(run)
-    loaded = _find_task(config.task).load(config, run.path, components.choose_device(device))
+    loaded = find_task(config.task).load(config, run.path, components.choose_device(device))
     load_weights(loaded.model, read_arrays(run.weights)[0], run.weights)
     loaded.model.eval()
     return loaded
@@ -86,7 +86,7 @@ def load_config(recipe: str | Path, overrides: Sequence[str] = ()) -> Config:
 
 def _begin(config: Config, device: Device, folder: RunFolder) -> Trainer:
     F.manual_seed(config.seed)  # for a user's task, and a pretrained model's new layers
-    task = _find_task(config.task)(config, device, None)
+    task = find_task(config.task)(config, device, None)
     source = None
     if config.model.pretrained:
         source = load_pretrained(config.model, task.model_arguments)
@@ -104,7 +104,7 @@ def _resume(config: Config, device: Device, folder: RunFolder) -> Trainer:
         _inherit(config, stored.model.arguments, folder.config)
     folder.check_same_settings(stored, config)
     F.manual_seed(config.seed)
-    task = _find_task(config.task)(config, device, folder.path)
+    task = find_task(config.task)(config, device, folder.path)
     trainer = Trainer(config, task, device, folder)
     folder.check_same_files(config, task.digests)
     trainer.restore()
@@ -128,7 +128,7 @@ def _find_recipe(recipe: str | Path) -> Path:
     return shipped[str(recipe)]
 
 
-def _find_task(name: str) -> type[Task]:
+def find_task(name: str) -> type[Task]:
     if name in TASKS:
         return TASKS[name]
     if ":" not in name:
@@ -149,7 +149,7 @@ def _stored_config(folder: RunFolder) -> Config:
 
 def _validated(document: Document, file: Path) -> Config:
     task = str(document.get("task", Config.model_fields["task"].default))
-    return validate(_find_task(task).config_type, document, file)
+    return validate(find_task(task).config_type, document, file)
 
 
 def _check_arguments(config: Config, file: Path) -> None:
@@ -157,7 +157,7 @@ def _check_arguments(config: Config, file: Path) -> None:
     model_class = components.find_model_class(config.model)
     optimizer_class = components.OPTIMIZERS[config.optimizer.name]
     for section, settings, target, skip in [
-        ("model.", config.model, model_class, _find_task(config.task).model_argument_names),
+        ("model.", config.model, model_class, find_task(config.task).model_argument_names),
         ("optimizer.", config.optimizer, optimizer_class, ("params",)),
     ]:
         given = with_classes(target, settings.arguments, section)

@@ -17,6 +17,16 @@ def bleu(outputs: list[str], references: list[str], tokenizer: str) -> tuple[dic
     return figures, str(score)
 
 
+def with_signatures(outputs: list[str], references: list[list[str]], tokenizer: str) -> list[str]:
+    """BLEU and chrF against one or more lists of references, as sacrebleu prints them."""
+    from sacrebleu.metrics import BLEU, CHRF
+
+    return [
+        metric.corpus_score(outputs, references).format(signature=str(metric.get_signature()))
+        for metric in (BLEU(tokenize=tokenizer, force=True), CHRF())
+    ]
+
+
 def phoneme_error_rate(
     words: list[str], outputs: list[str], references: list[str]
 ) -> tuple[dict[str, Any], str]:

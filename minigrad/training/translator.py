@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from minigrad import nn
-from minigrad.autograd.modes import no_grad
 from minigrad.backend.devices import Device
 from minigrad.data.errors import InputError
 from minigrad.data.text import trim
-from minigrad.data.tokenizers import BOS, EOS
-from minigrad.decoding.beam import BeamSearch
+from minigrad.data.tokenizers import BOS, EOS, UNKNOWN, Subwords, Tokenizer
+from minigrad.decoding.beam import BeamSearch, Hypothesis
 from minigrad.decoding.decoders import start_decoding
-from minigrad.training.components import arithmetic
+from minigrad.training.components import evaluating
+from minigrad.training.cross_attention import cross_attention
+from minigrad.training.heatmaps import save_heatmaps
+from minigrad.training.meter import Meter
 from minigrad.training.translation_config import TranslationConfig
 from minigrad.training.vocabulary import Vocabulary
 
@@ -23,6 +26,11 @@ log = logging.getLogger(__name__)
 
 # A batch's limits, counted over all its beams: rows bound the logits, and cells the cache.
 BATCH_ROWS, BATCH_CELLS = 2560, 65_536
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float  # the mean log-probability of its tokens and its end
 
 
 @dataclass(frozen=True)
@@ -34,30 +42,65 @@ class Translator:
 
     def translate(self, lines: Sequence[str], beam: int | None = None) -> list[str]:
         """One line out for each line in; an empty one stays empty. `beam` defaults to the run's."""
+        return [best.text for (best,) in self.n_best(lines, 1, beam)]
+
+    def n_best(
+        self, lines: Sequence[str], n: int, beam: int | None = None
+    ) -> list[list[Candidate]]:
+        """For each line, 1 to `n` different translations as (text, score), best first.
+
+        `beam` defaults to the run's, or to `n` if that is more. An empty line gives ("", 0.0).
+        """
         if isinstance(lines, str):
-            raise TypeError("translate takes a list of lines, not one string")
-        settings, target = self._config.decoding, self._vocabulary.target
-        beam = settings.beam if beam is None else beam
-        if beam < 1:
-            raise InputError(f"the beam must be 1 or more, but is {beam}.")
-        search = BeamSearch(beam, BOS, EOS, target.unwritable, self._device)
-        sources = self._encode(lines)
-        outputs = [""] * len(sources)
-        bar = tqdm(total=sum(map(bool, sources)), unit="line", delay=2, leave=False, disable=None)
-        with bar, no_grad(), arithmetic(self._config.precision, self._device):
+            raise TypeError("expected a list of lines, not one string")
+        lists = [[Candidate("", 0.0)] for _ in lines]
+        for row, hypotheses in self._search(self._encode(lines), self._beam(beam, n)):
+            scores: dict[str, float] = {}
+            for ids, score in hypotheses:  # Different subwords may spell the same text.
+                if len(scores) < n:
+                    scores.setdefault(self._vocabulary.target.decode(ids), score)
+            lists[row] = [Candidate(*item) for item in scores.items()]
+        return lists
+
+    def plot_attention(self, line: str, file: str | Path, beam: int | None = None) -> None:
+        """Save a picture of where each token of the line's translation looks in the line."""
+        (source,) = self._encode([line])
+        if not source:
+            raise InputError("there is no text to plot the attention of.")
+        ((_, (best, *_)),) = self._search([source], self._beam(beam, 1))
+        with evaluating(self._config.precision, self._device):
+            layers = cross_attention(self.model, [*source, EOS], [BOS, *best.ids], self._device)
+        vocabulary = self._vocabulary
+        labels = _labels(vocabulary.source, source), _labels(vocabulary.target, best.ids)
+        save_heatmaps(Path(file), layers, *labels)
+
+    def _beam(self, beam: int | None, n: int) -> int:
+        if n < 1:
+            raise InputError(f"an n-best list must have 1 or more entries, not {n}.")
+        if beam is not None and beam < n:
+            raise InputError(f"the beam must be {n} or more, but is {beam}.")
+        return beam or max(self._config.decoding.beam, n)
+
+    def _search(
+        self, sources: list[list[int]], beam: int
+    ) -> Iterator[tuple[int, list[Hypothesis]]]:
+        """Each row that is not empty, with its hypotheses, in no particular order."""
+        settings = self._config.decoding
+        search = BeamSearch(beam, BOS, EOS, self._vocabulary.target.unwritable, self._device)
+        with Meter("Translated", sum(map(bool, sources)), "line") as meter:
             for rows in _batches([len(ids) for ids in sources], beam):
                 arrays = [np.array([*sources[row], EOS]) for row in rows]
                 limits = [
                     int(settings.length_ratio * len(sources[row])) + settings.length_margin
                     for row in rows
                 ]
-                found = search(start_decoding(self.model, arrays, self._device), limits)
+                with evaluating(self._config.precision, self._device):
+                    found = search(start_decoding(self.model, arrays, self._device), limits)
                 for row, hypotheses in zip(rows, found, strict=True):
                     if not hypotheses:
                         raise InputError(f"line {row + 1}: the model gave no finite score.")
-                    outputs[row] = target.decode(hypotheses[0].ids)
-                bar.update(len(rows))
-        return outputs
+                    yield row, hypotheses
+                meter.advance(len(rows))
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         limit = self._config.data.max_length
@@ -78,3 +121,11 @@ def _batches(lengths: list[int], beam: int) -> Iterator[list[int]]:
         size = max(1, min(BATCH_ROWS, BATCH_CELLS // lengths[rows[start]]) // beam)
         yield rows[start : start + size]
         start += size
+
+
+def _labels(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
+    """Each token's text, and the end mark."""
+    # The space with which a subword starts a word shows only after another token.
+    lead = [UNKNOWN] if isinstance(tokenizer, Subwords) else []
+    texts = [tokenizer.decode([*lead, i]).removeprefix(tokenizer.decode(lead)) for i in ids]
+    return [*(text.replace(" ", "▁") for text in texts), "</s>"]

@@ -1,0 +1,1 @@
+"""`minigrad check`: what is installed, and whether a config's model is sound. None is public."""

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from minigrad.training.files import Arrays, read_arrays, write_arrays
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Checkpoints:
     """The arrays are called model/NAME and optimizer/INDEX/NAME. The notes are the trainer's."""
 
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
     def path(self, step: int) -> Path:
         return self.folder / f"step-{step:08d}.safetensors"
@@ -30,12 +32,41 @@ class Checkpoints:
         names = (re.fullmatch(r"step-(\d{8,})\.safetensors", p.name) for p in self.folder.glob("*"))
         return sorted(int(name[1]) for name in names if name)
 
-    def save(self, step: int, model: nn.Module, optimizer: optim.Optimizer, notes: Any) -> None:
-        arrays = {f"model/{name}": value.numpy() for name, value in model.state_dict().items()}
+    def save(
+        self,
+        step: int,
+        model: nn.Module,
+        optimizer: optim.Optimizer,
+        notes: Any,
+        keep: Collection[int | None],
+    ) -> None:
+        """Take a copy, which another thread writes while training goes on, and then prunes."""
+        self.wait()
+        named = {f"model/{name}": x for name, x in model.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
-            arrays |= {f"optimizer/{index}/{name}": value.numpy() for name, value in state.items()}
+            named |= {f"optimizer/{index}/{name}": x for name, x in state.items()}
+        arrays = {name: x.numpy() if x.is_cuda else x.numpy().copy() for name, x in named.items()}
+        self._writing = self._writer.submit(self._write, step, arrays, notes, keep)
+
+    def wait(self) -> None:
+        """Let the latest save finish, and raise if it failed."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def raise_if_failed(self) -> None:
+        if self._writing and self._writing.done():
+            self.wait()
+
+    def _write(self, step: int, arrays: Arrays, notes: Any, keep: Collection[int | None]) -> None:
         self.folder.mkdir(exist_ok=True)
+        for partial in self.folder.glob("*.partial"):
+            partial.unlink()
         write_arrays(self.path(step), arrays, notes)
+        # The one before stays too, in case this one is damaged.
+        for old in [old for old in self.steps() if old <= step][:-2]:
+            if old not in keep:
+                self.path(old).unlink()
 
     def restore(self, model: nn.Module, optimizer: optim.Optimizer) -> Any:
         """Load the newest sound checkpoint, and return its notes."""
@@ -54,25 +85,24 @@ class Checkpoints:
             return notes
         raise InputError(f"no checkpoint in {self.folder} is sound. Choose another output.")
 
-    def prune(self, newest: int, keep: Collection[int]) -> None:
-        """Leave those in `keep`, the one just saved, and the one before in case it is damaged."""
-        for step in [step for step in self.steps() if step <= newest][:-2]:
-            if step not in keep:
-                self.path(step).unlink()
-        for partial in self.folder.glob("*.partial"):
-            partial.unlink()
-
-    def average(self, steps: list[int]) -> Arrays:
-        """The mean of these checkpoints' weights. Integer buffers come from the last."""
+    def average(self, steps: list[int]) -> Arrays | None:
+        """The mean weights of those of these that are sound. Integers come from the last."""
         totals: dict[str, Any] = {}
+        count = 0
         for step in steps:
-            weights = _under("model/", read_arrays(self.path(step))[0])
+            try:
+                weights = _under("model/", read_arrays(self.path(step))[0])
+            except InputError as error:
+                fault = error if self.path(step).exists() else "it was not kept."
+                log.warning(f"The final model goes without the checkpoint of step {step}: {fault}")
+                continue
+            count += 1
             for name, array in weights.items():
                 totals[name] = totals.get(name, 0) + array.astype(np.float64)
+        if not count:
+            return None
         return {
-            name: last
-            if last.dtype.kind in "biu"
-            else (totals[name] / len(steps)).astype(last.dtype)
+            name: last if last.dtype.kind in "biu" else (totals[name] / count).astype(last.dtype)
             for name, last in weights.items()
         }
 

@@ -7,8 +7,9 @@ from typing import Any
 from minigrad import nn, optim
 from minigrad.autograd.modes import autocast, no_grad, using
 from minigrad.backend.devices import CPU, Device, as_device, count_gpus, namespace
-from minigrad.backend.dtypes import bfloat16
+from minigrad.backend.dtypes import bfloat16, float16
 from minigrad.data.errors import InputError
+from minigrad.distributed.ranks import local_device, world
 from minigrad.optim import lr_scheduler
 from minigrad.training.classes import find_class, with_classes
 from minigrad.training.config import Config, ModelSettings, Precision
@@ -28,10 +29,10 @@ OPTIMIZERS: dict[str, type[optim.Optimizer]] = {
 
 
 def choose_device(name: str) -> Device:
-    if name == "auto":
-        name = "cuda" if count_gpus() else "cpu"
     try:
-        return as_device(name)
+        if name in ("auto", "cuda") and count_gpus():
+            return local_device() if world.size > 1 else as_device("cuda")
+        return as_device("cpu" if name == "auto" else name)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"device: {error}") from None
 
@@ -40,7 +41,7 @@ def arithmetic(precision: Precision, device: Device) -> using:
     """The context for forward passes. "auto" is bfloat16 on a GPU that has it: Ampere or later."""
     if precision == "auto" and device != CPU:
         return autocast(bfloat16, int(namespace(device).cuda.Device().compute_capability) >= 80)
-    return autocast(bfloat16, precision == "bfloat16")
+    return autocast(float16 if precision == "float16" else bfloat16, precision.endswith("16"))
 
 
 @contextmanager
@@ -65,8 +66,10 @@ def build_model(settings: ModelSettings, device: Device, **arguments: Any) -> nn
     given = with_classes(model_class, settings.arguments, "model.")
     try:
         model = model_class(**arguments, **given)
-    except (ValueError, NotImplementedError) as error:
-        raise InputError(f"model: {error}") from None
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(f"model: {error}") from error
+    if not hasattr(model, "forward"):
+        raise InputError(f"model.name: {model_class.__name__} has no method forward.")
     return model.to(device)
 
 

@@ -16,7 +16,7 @@ from pydantic import (
 from minigrad.training.documents import CommandLineText
 from minigrad.training.sections import PathSetting, Section
 
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
 class ClassSettings(Section, extra="allow"):
@@ -64,21 +64,30 @@ class ScheduleSettings(Section):
 
 class TrainingSettings(Section):
     steps: PositiveInt = 10_000
+    accumulate: PositiveInt | None = None  # batches in an update; None is one for each rank
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
     clip_norm: PositiveFloat | None = 1.0
+    skip_limit: PositiveInt = 20  # this many steps in a row that are not finite stop the run
     compile: bool = True
     log_every: PositiveInt = 50
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 1000
     average_last: PositiveInt = 1  # the final model is the mean of this many checkpoints,
     average_every: PositiveInt | None = None  # this many steps apart; None is checkpoint_every
-    keep_best: bool = False  # the final model is the one with the lowest validation loss
+    best_by: Literal["loss", "bleu"] = "loss"  # on the validation data
+    keep_best: bool = False  # the final model is the best one
+    patience: PositiveInt | None = None  # stop after this many validations that are no better
 
     @model_validator(mode="after")
     def _choose_one_final_model(self) -> Self:
-        if self.keep_best and self.average_last > 1:
-            raise ValueError("choose keep_best or average_last, not both")
+        if self.ends_with_best and self.average_last > 1:
+            key = "keep_best" if self.keep_best else "patience"
+            raise ValueError(f"choose {key} or average_last, not both")
         return self
+
+    @property
+    def ends_with_best(self) -> bool:
+        return self.keep_best or self.patience is not None
 
     @property
     def averaged_steps(self) -> list[int]:
@@ -92,7 +101,7 @@ class Config(Section):
     """A task's own config adds its sections to these."""
 
     # The keys, or whole sections, that a resumed run may change.
-    changeable: ClassVar[tuple[str, ...]] = ("output", "device", "precision", "training")
+    changeable: ClassVar[tuple[str, ...]] = ("output", "device", "precision", "profile", "training")
     default_model: ClassVar[str] = "transformer"
 
     task: str = "translation"
@@ -100,6 +109,7 @@ class Config(Section):
     device: str = "auto"
     precision: Precision = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    profile: bool = False
     model: ModelSettings = Field(default_factory=ModelSettings)
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)

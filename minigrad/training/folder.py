@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from minigrad.data.errors import InputError
 from minigrad.data.text import read_text
@@ -25,7 +28,33 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.scores = path / "scores.json"
         self.weights = path / "model.safetensors"
+        self.curves = path / "curves.png"
+        self.events = path / "tensorboard" / "events.out.tfevents.minigrad"
+        self.profile = path / "profile.txt"
         self.checkpoints = Checkpoints(path / "checkpoints")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system lets go when a process dies, however it does."""
+        self.can_resume()  # Put no lock among someone else's files.
+        new = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / "run.lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"another trainer is at work in {self.path}. Stop it, or choose another output."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if not self.manifest.exists():  # The run never began, and leaves nothing behind.
+                Path(lock.lock_file).unlink(missing_ok=True)
+                for folder in new:
+                    if not any(folder.iterdir()):
+                        folder.rmdir()
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.exists():
@@ -137,4 +166,5 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
 
 def _is_a_runs_name(path: Path) -> bool:
     settings = ("config", "inputs", "tokenizer", "code")
-    return path.stem in (*settings, "metrics", "scores", "model", "checkpoints", "denoised")
+    reports = ("metrics", "scores", "curves", "tensorboard", "profile", "denoised")
+    return path.stem in (*settings, *reports, "model", "checkpoints")

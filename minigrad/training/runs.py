@@ -1,8 +1,10 @@
 """A whole run: from a config to a folder, and from that folder back to a model."""
 
+import errno
 import inspect
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import minigrad.functional as F
 from minigrad.backend.devices import Device
 from minigrad.data.errors import InputError
+from minigrad.distributed import ranks
 from minigrad.training import components
 from minigrad.training.checkpoints import load_weights
 from minigrad.training.classes import find_class, with_classes, with_files_anchored
@@ -17,13 +20,14 @@ from minigrad.training.classification import Classification
 from minigrad.training.config import Config
 from minigrad.training.denoising import Denoising
 from minigrad.training.documents import CommandLineText, Document, read_document, with_override
-from minigrad.training.files import read_arrays, write_json
+from minigrad.training.files import read_arrays, write_arrays, write_json
 from minigrad.training.folder import RunFolder
 from minigrad.training.language_model import LanguageModel
 from minigrad.training.loop import Trainer
 from minigrad.training.node_classification import NodeClassification
 from minigrad.training.pretrained import copy_weights, load_pretrained
 from minigrad.training.sections import checked_arguments, validate
+from minigrad.training.signals import Stopped
 from minigrad.training.task import Task
 from minigrad.training.translation import Translation
 
@@ -40,18 +44,16 @@ TASKS: dict[str, type[Task]] = {
 
 def train(recipe: str | Path, overrides: Sequence[str] = ()) -> Path:
     """Train or resume from a YAML file or a shipped recipe's name. Return the run's folder."""
-    config = load_config(recipe, overrides)
-    device = components.choose_device(config.device)
-    folder = RunFolder(config.output)
-    trainer = (_resume if folder.can_resume() else _begin)(config, device, folder)
-    folder.write_config(config)
-
-    size = sum(parameter.numel() for parameter in trainer.model.parameters())
-    log.info(f"Training {size:,} parameters on {device}, into {folder.path}")
-    trainer.run()
-    trainer.export()
-    write_json(folder.scores, trainer.task.report(trainer.model.eval()))
-    return folder.path
+    try:
+        ranks.init_process_group()
+    except RuntimeError as error:
+        raise InputError(error) from None
+    try:
+        return (_follow if ranks.world.rank else _lead)(recipe, overrides)
+    except BaseException as error:
+        if not isinstance(error, Stopped):
+            ranks.abort_at_exit(2 if isinstance(error, InputError) else 1)
+        raise
 
 
 def load_run(folder: str | Path, device: str = "auto") -> Any:
@@ -84,7 +86,37 @@ def load_config(recipe: str | Path, overrides: Sequence[str] = ()) -> Config:
     return config
 
 
+def _lead(recipe: str | Path, overrides: Sequence[str]) -> Path:
+    config = load_config(recipe, overrides)
+    device = components.choose_device(config.device)
+    folder = RunFolder(config.output)
+    with folder.locked(), _full_disk_explained(folder):
+        trainer = (_resume if folder.can_resume() else _begin)(config, device, folder)
+        folder.write_config(config)
+        ranks.barrier()
+        size = sum(parameter.numel() for parameter in trainer.model.parameters())
+        others = f" and {ranks.world.size - 1} more rank(s)" if ranks.world.size > 1 else ""
+        log.info(f"Training {size:,} parameters on {device}{others}, into {folder.path}")
+        trainer.run()
+        _export(trainer)
+        write_json(folder.scores, trainer.task.report(trainer.model.eval()))
+    return folder.path
+
+
+def _follow(recipe: str | Path, overrides: Sequence[str]) -> Path:
+    """The other ranks wait until rank 0 has checked everything and laid out the folder."""
+    logging.getLogger("minigrad").setLevel(logging.ERROR)
+    ranks.barrier()
+    config = load_config(recipe, overrides)
+    folder = RunFolder(config.output)
+    if not folder.config.exists():
+        raise InputError(f"rank {ranks.world.rank} cannot see {folder.path}: all must share it.")
+    _resume(config, components.choose_device(config.device), folder).run()
+    return folder.path
+
+
 def _begin(config: Config, device: Device, folder: RunFolder) -> Trainer:
+    config.training.accumulate = config.training.accumulate or ranks.world.size
     F.manual_seed(config.seed)  # for a user's task, and a pretrained model's new layers
     task = find_task(config.task)(config, device, None)
     source = None
@@ -103,12 +135,52 @@ def _resume(config: Config, device: Device, folder: RunFolder) -> Trainer:
     if config.model.pretrained and stored.model.pretrained:
         _inherit(config, stored.model.arguments, folder.config)
     folder.check_same_settings(stored, config)
+    _keep_size_of_updates(stored, config)
     F.manual_seed(config.seed)
     task = find_task(config.task)(config, device, folder.path)
     trainer = Trainer(config, task, device, folder)
     folder.check_same_files(config, task.digests)
-    trainer.restore()
+    if folder.checkpoints.steps():
+        trainer.restore()
     return trainer
+
+
+def _keep_size_of_updates(stored: Config, config: Config) -> None:
+    """With fewer ranks than before, each takes more batches, unless the config says otherwise."""
+    before = stored.training.accumulate or 1
+    now = config.training.accumulate = config.training.accumulate or max(before, ranks.world.size)
+    if now != before:
+        log.warning(f"An update took {before} batch(es), and takes {now} from here on.")
+
+
+def _export(trainer: Trainer) -> None:
+    """Write the final weights, and put them in the model."""
+    settings, progress, folder = trainer.settings, trainer.progress, trainer.folder
+    steps = settings.averaged_steps
+    if settings.ends_with_best and progress.best_step:
+        steps = [progress.best_step]
+        log.info(f"Keeping step {steps[0]}, which has the best validation {settings.best_by}.")
+    elif len(steps) > 1:
+        log.info(f"Averaging the checkpoints of steps {', '.join(map(str, steps))}.")
+    latest = {name: x.numpy() for name, x in trainer.model.state_dict().items()}
+    weights = (steps != [progress.step] and folder.checkpoints.average(steps)) or latest
+    write_arrays(folder.weights, weights)
+    load_weights(trainer.model, weights, folder.weights)
+
+
+@contextmanager
+def _full_disk_explained(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        saved = folder.checkpoints.steps()
+        kept = f" The checkpoint of step {saved[-1]} is intact." if saved else ""
+        raise InputError(
+            f"cannot write {error.filename or folder.path}: {error.strerror}.{kept} "
+            "Make room, and run the same command again."
+        ) from None
 
 
 def _inherit(config: Config, arguments: Document, file: Path) -> None:

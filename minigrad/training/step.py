@@ -1,29 +1,150 @@
-"""One update: forward, backward, clipping and the optimizer, in a form that mg.compile captures."""
+"""One update: forward, backward, clipping and the optimizer, in forms that mg.compile captures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
-from minigrad import nn, optim
+import minigrad.functional as F
+from minigrad import jit, nn, optim
 from minigrad.autograd import Variable
-from minigrad.autograd.modes import using
+from minigrad.autograd.modes import no_grad, using
+from minigrad.autograd.tree import flatten
+from minigrad.backend.devices import Device
+from minigrad.distributed import DistributedDataParallel
+from minigrad.distributed.collectives import summer
+from minigrad.distributed.ranks import gather, world
+
+Part = tuple[Any, float]  # a batch, or a function that makes it, and its share of the labels
 
 
-def make_step(
-    loss_of: Callable[[Any], Variable],
-    optimizer: optim.Optimizer,
-    arithmetic: using,
-    clip_norm: float | None,
-) -> Callable[[Any], tuple[Variable, Variable]]:
-    """A function from a batch to its loss and gradient norm, which stay on the device."""
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+class LossScale:
+    """Multiplies the loss, so that float16's small gradients do not round to zero."""
 
-    def step(batch: Any) -> tuple[Variable, Variable]:
-        optimizer.zero_grad()
-        with arithmetic:
-            loss = loss_of(batch)
-        loss.backward()
-        norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
-        optimizer.step(scale=nn.utils.clip_coefficient(norm, clip_norm) if clip_norm else None)
-        return loss.detach(), norm
+    PATIENCE = 2000  # It halves at each overflow, and doubles after this many steps without one.
 
-    return step
+    def __init__(self, device: Device, factor: float = 2.0**16, streak: float = 0.0) -> None:
+        self.factor, self._streak = (Variable(x, device=device) for x in (factor, streak))
+
+    def adapt(self, overflowed: Variable) -> None:
+        streak = (self._streak + 1).masked_fill(overflowed, 0)
+        grows = streak >= self.PATIENCE
+        factor = F.where(overflowed, self.factor / 2, F.where(grows, self.factor * 2, self.factor))
+        self.factor.data = factor.clamp(1, 2.0**32)
+        self._streak.data = streak.masked_fill(grows, 0)
+
+    def state(self) -> list[float]:
+        return [self.factor.item(), self._streak.item()]
+
+
+class Updater:
+    """Makes updates without waiting for the device. One that is not finite changes nothing.
+
+    With a batch for each rank, all of an update is one graph. Otherwise one graph adds a batch's
+    gradients to a sum and another applies that, so memory holds one batch's activations only.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss_of: Callable[[Any], Variable],
+        optimizer: optim.Optimizer,
+        arithmetic: using,
+        clip_norm: float | None,
+        compiled: bool = True,
+        loss_scale: LossScale | None = None,
+    ) -> None:
+        self._loss_of, self._optimizer, self._arithmetic = loss_of, optimizer, arithmetic
+        self._clip_norm, self._loss_scale = clip_norm, loss_scale
+        self._parameters = [x for group in optimizer.param_groups for x in group["params"]]
+        self._device = self._parameters[0].device
+        self._averager = (
+            DistributedDataParallel(model)._averager if world.comm is not None else None
+        )
+        self._in_one_graph = not self._averager or summer(self._device).capturable
+        self._sums: list[Variable] = []
+        # A forward pass may put NaN into running statistics, which a skipped update must undo.
+        self._buffers = {x: x.detach().clone() for x in model.buffers()}
+        prepare: Any = jit.compile if compiled else lambda function: function
+        self._whole, self._add, self._apply_sums = map(
+            prepare, (self._whole_update, self._add_to_sums, self._update_from_sums)
+        )
+
+    def update(self, parts: Sequence[Part]) -> tuple[Variable, Variable]:
+        """Learn from this rank's batches. Return its share of the loss, and the gradient's norm."""
+        (batch, share), *others = parts
+        parts = [(batch := _made(batch), share), *others]
+        if self._averager and self._in_one_graph:  # Ranks must record and replay together.
+            forms = gather("several" if others else _form(batch))
+            self._in_one_graph = set(forms) != {"several"} and len(set(forms)) == 1
+        if self._in_one_graph and not others:
+            return self._whole(batch, self._on_device(share))
+
+        self._sums = self._sums or [F.zeros_like(x) for x in self._parameters]
+        with self._averager.paused() if self._averager else nullcontext():
+            results = [self._add(_made(batch), self._on_device(share)) for batch, share in parts]
+        used = {number for _, numbers in results for number in numbers}
+        for number, x in enumerate(self._parameters):
+            x.grad = self._sums[number] if number in used else None
+        if self._averager:
+            self._averager.finish()
+        return F.stack([loss for loss, _ in results]).sum(), self._apply_sums()
+
+    def _on_device(self, share: float) -> Variable | float:
+        """A share that changes from step to step must not be frozen into the graph."""
+        return 1.0 if share == 1 else Variable(share, device=self._device)
+
+    def _whole_update(self, batch: Any, share: Variable | float) -> tuple[Variable, Variable]:
+        return self._backward(batch, share), self._apply()
+
+    def _add_to_sums(self, batch: Any, share: Variable | float) -> tuple[Variable, list[int]]:
+        loss, used = self._backward(batch, share), []
+        for number, x in enumerate(self._parameters):
+            if x.grad is not None:
+                self._sums[number].data += x.grad.data
+                used.append(number)
+        return loss, used
+
+    def _update_from_sums(self) -> Variable:
+        norm = self._apply()
+        for total in self._sums:
+            total.zero_()
+        return norm
+
+    def _backward(self, batch: Any, share: Variable | float) -> Variable:
+        self._optimizer.zero_grad()
+        with self._arithmetic:
+            loss = self._loss_of(batch)
+        weight = share * world.size  # as the ranks' gradients are averaged
+        if self._loss_scale:
+            weight = weight * self._loss_scale.factor
+        # A loss that is not finite spoils the gradients, so that every rank learns of it.
+        loss.backward(loss.detach() * 0 + weight)
+        return loss.detach() * share
+
+    @no_grad()
+    def _apply(self) -> Variable:
+        norm = nn.utils.get_total_norm([x.grad for x in self._parameters if x.grad is not None])
+        skip, scale = ~norm.isfinite(), None
+        if self._loss_scale:
+            scale = 1 / self._loss_scale.factor
+            norm = norm * scale
+            self._loss_scale.adapt(skip)
+        if self._clip_norm:
+            clip = nn.utils.clip_coefficient(norm, self._clip_norm)
+            scale = clip if scale is None else clip * scale
+        self._optimizer.step(scale=scale, skip=skip)
+        for buffer, before in self._buffers.items():
+            buffer.data = before.data = F.where(skip, before, buffer)
+        return norm
+
+
+def _made(batch: Any) -> Any:
+    return batch() if callable(batch) else batch
+
+
+def _form(batch: Any) -> str:
+    """What decides which graph serves a batch. The CPU records none."""
+    flatten(batch, leaves := list[Any]())
+    if not any(isinstance(x, Variable) and x.is_cuda for x in leaves):
+        return "any"
+    return str([(x.shape, x.dtype) if isinstance(x, Variable) else x for x in leaves])

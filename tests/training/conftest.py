@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from runs_compared import FIXTURES
+
+FIT = FIXTURES / "fit.py"
 CONFIG = """\
 output: run
 device: cpu
@@ -40,3 +43,20 @@ def config(tmp_path, write_corpus, monkeypatch):
     path = tmp_path / "toy.yaml"
     path.write_text(CONFIG)
     return path
+
+
+@pytest.fixture
+def fit(tmp_path, monkeypatch):
+    """A regression whose batches can be listed, and spoilt."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fit.yaml").write_text(f"""
+        task: {FIT}:Fit
+        output: run
+        device: cpu
+        precision: float32
+        model: {{name: '{FIT}:Net'}}
+        optimizer: {{name: sgd, lr: 0.05, momentum: 0.9}}
+        schedule: {{name: constant, warmup_steps: 0}}
+        training: {{steps: 6, log_every: 1}}
+    """)
+    return tmp_path / "fit.yaml"

@@ -12,18 +12,7 @@ import minigrad as mg
 from minigrad.data import InputError
 from minigrad.training.files import read_arrays, write_arrays
 from minigrad.training.runs import train
-
-FIXTURES = Path(__file__).parent / "fixtures"
-
-
-def metrics(run):
-    """Every line, without the one figure that depends on the clock."""
-    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    return [{k: v for k, v in line.items() if k != "tokens_per_second"} for line in lines]
-
-
-def weights(run):
-    return (run / "model.safetensors").read_bytes()
+from runs_compared import FIXTURES, metrics, weights
 
 
 def checkpoints(run):

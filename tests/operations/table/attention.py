@@ -13,12 +13,21 @@ row(f"{attention} dropout", call(attention, dropout_p=0.3), *qkv, torch=None)
 refuses(attention, ValueError, "do not fit", call(attention), (3, 4), (3, 2), (3, 2))
 
 
+def sequences_for(x, lengths):
+    """Made by kernels on x's device, as a compiled call can upload nothing."""
+    host = mg.Sequences.from_lengths(lengths, capacity=len(x))
+    fields = [
+        mg.stack([mg.full((), n, dtype=field.dtype, device=x.device) for n in field.tolist()])
+        for field in (host.offsets.data, host.index.data, host.positions.data)
+    ]
+    return mg.Sequences(*fields, host.max_length)
+
+
 def packed(query_lengths, key_lengths, causal=False, p=0.0):
     """The function and inputs of a row, and the same a sentence at a time for PyTorch."""
 
     def function(F, q, k, v):
-        queries = mg.Sequences.from_lengths(query_lengths, capacity=len(q)).to(q.device)
-        keys = mg.Sequences.from_lengths(key_lengths, capacity=len(k)).to(q.device)
+        queries, keys = sequences_for(q, query_lengths), sequences_for(k, key_lengths)
         return F.packed_attention(q, k, v, mg.Mask(queries, keys, causal), p)
 
     def by_sentence(F, q, k, v):

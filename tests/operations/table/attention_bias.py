@@ -1,11 +1,12 @@
 import minigrad as mg
 from table import row
+from table.attention import sequences_for
 
 LENGTHS = [3, 2]
 
 
 def packed(F, q, k, v, bias):
-    sequences = mg.Sequences.from_lengths(LENGTHS).to(q.device)
+    sequences = sequences_for(q, LENGTHS)
     return F.packed_attention(q, k, v, mg.Mask(sequences, sequences), bias=bias)
 
 

@@ -1,0 +1,22 @@
+"""Data parallelism: `mpirun` or `srun` starts the ranks, and NCCL or MPI sums their gradients."""
+
+from minigrad.distributed.collectives import all_reduce, broadcast
+from minigrad.distributed.parallel import DistributedDataParallel
+from minigrad.distributed.ranks import (
+    barrier,
+    get_rank,
+    get_world_size,
+    init_process_group,
+    local_device,
+)
+
+__all__ = [
+    "DistributedDataParallel",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "get_rank",
+    "get_world_size",
+    "init_process_group",
+    "local_device",
+]

@@ -1,0 +1,134 @@
+"""Average a model's gradients over the ranks, while the backward pass is still making others."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from minigrad import nn
+from minigrad.autograd import engine
+from minigrad.autograd.modes import watch
+from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend.devices import namespace
+from minigrad.distributed.collectives import broadcast, summer
+from minigrad.distributed.ranks import gather, init_process_group, world
+
+
+class DistributedDataParallel(nn.Module):
+    """Every rank starts with rank 0's weights, and `backward` gives it the mean gradients.
+
+    A parameter that only some ranks used counts as zero on the others. Buffers stay each rank's
+    own. Under `mg.compile` on GPUs, all ranks must pass the same shapes at each step.
+    """
+
+    def __init__(self, module: nn.Module, *, bucket_cap_mb: float = 25) -> None:
+        init_process_group()
+        self.module = module
+        variables = [*module.parameters(), *module.buffers()]
+        if len(set(gather(str([(x.shape, x.dtype) for x in variables])))) > 1:
+            raise ValueError("DistributedDataParallel: the ranks have built different models")
+        for x in variables:
+            broadcast(x)
+        self._averager = Averager(module.parameters(), bucket_cap_mb * 2**20)
+        if world.comm is not None:
+            engine.listeners[self._averager] = None
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        """Inside it, gradients add up on their own rank. The next backward pass averages all."""
+        return self._averager.paused()
+
+
+class Bucket:
+    """Several parameters' gradients side by side, so that one sum serves them all."""
+
+    def __init__(self, parameters: list[Variable]) -> None:
+        self.device, dtype = parameters[0].device, parameters[0].dtype
+        self._array = namespace(self.device).empty(sum(x.numel() for x in parameters), dtype)
+        self.places: dict[Variable, Variable] = {}
+        start = 0
+        for x in parameters:
+            self.places[x] = wrap(self._array[start : start + x.numel()].reshape(x.shape))
+            start += x.numel()
+
+    def send(self) -> None:
+        for x, place in self.places.items():
+            if x.grad is None:
+                place.zero_()
+            elif x.grad.requires_grad:
+                raise NotImplementedError("DistributedDataParallel: backward(create_graph=True)")
+            elif x.grad is not place:
+                place.data, x.grad = x.grad, place
+        self._array /= self._array.dtype.type(world.size)
+        summer(self.device).start(self._array)
+
+
+class Averager:
+    """Sends each bucket once it is full, in an order that all ranks share."""
+
+    def __init__(self, parameters: Iterable[Variable], bucket_bytes: float) -> None:
+        # A backward pass reaches the last layers first.
+        self._parameters = dict.fromkeys(reversed(list(parameters)))
+        self._bucket_bytes = bucket_bytes
+        self._buckets: list[Bucket] = []
+        self._layout: list[Any] = []
+        self._ready: set[Variable] = set()
+        self._sent = 0
+        self._listening = True
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before, self._listening = self._is_listening(), False
+        try:
+            yield
+        finally:
+            self._listening = before
+
+    def gradient_is_ready(self, leaf: Variable) -> None:
+        if leaf in self._parameters and self._is_listening():
+            if not self._ready:
+                self._lay_out()
+            self._ready.add(leaf)
+            for bucket in self._buckets[self._sent :]:
+                if not bucket.places.keys() <= self._ready:
+                    break
+                bucket.send()
+                self._sent += 1
+
+    def backward_has_ended(self) -> None:
+        if self._ready:  # Otherwise that was another model's pass.
+            self.finish()
+
+    def finish(self) -> None:
+        """Average all the gradients that are not on their way yet, and wait for the means."""
+        self._lay_out()
+        for bucket in self._buckets[self._sent :]:
+            bucket.send()
+        self._ready, self._sent = set(), 0
+        for device in dict.fromkeys(bucket.device for bucket in self._buckets):
+            summer(device).finish()
+        places = [pair for bucket in self._buckets for pair in bucket.places.items()]
+        unused = gather([number for number, (x, _) in enumerate(places) if x.grad is None])
+        for number in set(unused[world.rank]) - set.intersection(*map(set, unused)):
+            x, place = places[number]
+            x.grad = place
+
+    def _is_listening(self) -> bool:
+        watch(self, lambda: (self._listening,))
+        return self._listening
+
+    def _lay_out(self) -> None:
+        """Make the buckets, and again if a parameter has been frozen, thawed or moved."""
+        layout = [(x.requires_grad, x.dtype, x.device) for x in self._parameters]
+        if layout == self._layout:
+            return
+        groups: list[list[Variable]] = []
+        room = 0.0
+        for x in (x for x in self._parameters if x.requires_grad):
+            if room <= 0 or (x.dtype, x.device) != (groups[-1][0].dtype, groups[-1][0].device):
+                groups.append([])
+                room = self._bucket_bytes
+            groups[-1].append(x)
+            room -= x.numel() * x.dtype.itemsize
+        self._layout, self._buckets = layout, [Bucket(group) for group in groups]

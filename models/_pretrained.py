@@ -1,6 +1,10 @@
 """Find the files of a pretrained model."""
 
 from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 
 
 def fetch(name_or_folder: str | Path, *file_names: str) -> list[Path]:
@@ -11,6 +15,8 @@ def fetch(name_or_folder: str | Path, *file_names: str) -> list[Path]:
             if not (folder / file_name).is_file():
                 raise FileNotFoundError(f"the folder {folder} has no {file_name}")
         return [folder / file_name for file_name in file_names]
+    if folder.exists() or folder.is_absolute() or str(name_or_folder).startswith("."):
+        raise FileNotFoundError(f"{folder} is not a folder with {' and '.join(file_names)}")
     try:
         from huggingface_hub import hf_hub_download
     except ImportError:
@@ -19,3 +25,11 @@ def fetch(name_or_folder: str | Path, *file_names: str) -> list[Path]:
             "the hub extra: in minigrad's checkout, run pip install -e '.[hub]'"
         ) from None
     return [Path(hf_hub_download(str(name_or_folder), file_name)) for file_name in file_names]
+
+
+def load_weights(name_or_folder: str | Path) -> dict[str, Any]:
+    (path,) = fetch(name_or_folder, "model.safetensors")
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise ValueError(f"cannot read {path}: {error}") from None

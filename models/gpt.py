@@ -5,13 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from safetensors.numpy import load_file
-
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Variable, nn
 
-from ._pretrained import fetch
+from ._pretrained import fetch, load_weights
 
 __all__ = ["GPT", "from_pretrained"]
 
@@ -179,7 +177,7 @@ def from_pretrained(name: str | Path, *, dropout: float = 0.0) -> GPT:
 
     `name` is a Hugging Face name, or a folder with config.json and model.safetensors.
     """
-    config = json.loads(fetch(name, "config.json")[0].read_text("utf-8"))
+    config = json.loads(fetch(name, "config.json")[0].read_bytes())
     for key, value in GPT2_SETTINGS.items():
         if config.get(key, value) != value:
             raise ValueError(f"{name} is not a GPT-2: its {key} is {config[key]!r}, not {value!r}")
@@ -192,8 +190,7 @@ def from_pretrained(name: str | Path, *, dropout: float = 0.0) -> GPT:
             layers=config["n_layer"],
             dropout=dropout,
         )
-        weights = load_file(fetch(name, "model.safetensors")[0])
-        model.load_state_dict(renamed(weights, config["n_layer"]))
+        model.load_state_dict(renamed(load_weights(name), config["n_layer"]))
     except KeyError as missing:
         raise ValueError(f"{name} is not a GPT-2: it has no {missing}") from None
     return model.eval()

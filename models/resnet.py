@@ -6,11 +6,9 @@ Layers have the names that timm and torchvision give them, so their weights load
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors.numpy import load_file
-
 import minigrad.functional as F
 from minigrad import Variable, nn
-from minigrad.models._pretrained import fetch
+from minigrad.models._pretrained import load_weights
 
 __all__ = ["ResNet", "from_pretrained"]
 
@@ -118,10 +116,9 @@ def from_pretrained(name: str | Path, classes: int | None = None) -> ResNet:
     With `classes`, the last layer is a new one to fine-tune. timm's models take RGB in [0, 1],
     less (0.485, 0.456, 0.406) and divided by (0.229, 0.224, 0.225).
     """
-    (path,) = fetch(name, "model.safetensors")
-    weights = load_file(path)
+    weights = load_weights(name)
     if not {"conv1.weight", "layer1.0.conv1.weight", "fc.weight"} <= set(weights):
-        raise ValueError(f"{path} does not hold a ResNet under timm's or torchvision's names")
+        raise ValueError(f"{name} does not hold a ResNet under timm's or torchvision's names")
     stages: dict[str, set[str]] = {}
     for stage, block, *_ in sorted(key.split(".") for key in weights if key.startswith("layer")):
         stages.setdefault(stage, set()).add(block)

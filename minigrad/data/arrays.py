@@ -41,8 +41,8 @@ def read_npz(path: Path, *required: str) -> dict[str, NDArray[Any]]:
 
 def as_labels(labels: Any, count: int, origin: str) -> NDArray[np.int64]:
     array = np.asarray(labels)
-    if array.shape != (count,) or array.dtype.kind not in "iu":
+    if array.shape not in ((count,), (count, 1)) or array.dtype.kind not in "iu":
         raise InputError(
             f"{origin}: the labels must be {count} integers, not {array.dtype} {array.shape}."
         )
-    return array.astype(np.int64)
+    return array.astype(np.int64).reshape(count)

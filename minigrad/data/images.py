@@ -1,6 +1,7 @@
 """Images from IDX, .npz, picture files or a folder for each class, as bytes (N, H, W, C)."""
 
 import io
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from numpy.typing import NDArray
 from minigrad.data.arrays import as_labels, read_idx, read_npz
 from minigrad.data.errors import InputError
 
+log = logging.getLogger(__name__)
+
 Pixels: TypeAlias = NDArray[np.uint8]
 
-PICTURE = re.compile(r"[^.].*\.(bmp|gif|jpe?g|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
+PICTURE = re.compile(r".+\.(avif|bmp|gif|jfif|jpe?g|p[bgp]m|png|tiff?|webp)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,10 @@ class Reader:
     size: tuple[int, int] | None = None  # height and width
     channels: int | None = None
 
-    def read(self, path: Path, labels: Path | None = None) -> Images:
+    def read(self, path: Path, labels: Path | None = None, by_class: bool = True) -> Images:
+        """With `by_class`, the folders within a folder name classes, and hold all that is read."""
         if path.is_dir():
-            images = self._read_folder(path)
+            images = self._read_folder(path, _classes_in(path) if by_class else {})
         elif PICTURE.fullmatch(path.name):
             images = Images(self.stack([_read_picture(path)], str(path)), files=[path])
         else:
@@ -63,16 +67,14 @@ class Reader:
             raise InputError(f"{origin} has images of {sizes[0]} and {sizes[-1]}. Set data.size.")
         return np.stack(arrays)
 
-    def _read_folder(self, folder: Path) -> Images:
-        """Each folder in it is a class. With no such folders, its pictures have no labels."""
-        classes = sorted(p.name for p in folder.iterdir() if p.is_dir() and p.name[0] != ".")
-        groups = [pictures_in(folder / name) for name in classes] or [pictures_in(folder)]
+    def _read_folder(self, folder: Path, classes: dict[str, list[Path]]) -> Images:
+        groups = list(classes.values()) or [pictures_in(folder)]
         files = [file for group in groups for file in group]
         pixels = self.stack([self._resized(_read_picture(file)) for file in files], str(folder))
         if not classes:
             return Images(pixels, files=files)
         labels = np.repeat(np.arange(len(classes)), [len(group) for group in groups])
-        return Images(pixels, labels, classes, files)
+        return Images(pixels, labels, list(classes), files)
 
     def _resized(self, image: Pixels) -> Pixels:
         if self.size is None or self.size == image.shape[:2]:
@@ -81,7 +83,27 @@ class Reader:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if PICTURE.fullmatch(path.name))
+    """At any depth, but for what other programs leave behind: thumbnails and backups."""
+    found = (p for p in folder.rglob("*") if PICTURE.fullmatch(p.name) and not p.is_dir())
+    return sorted(p for p in found if not any(map(_is_hidden, p.relative_to(folder).parts)))
+
+
+def _classes_in(folder: Path) -> dict[str, list[Path]]:
+    """The pictures of each folder in it, by that folder's name."""
+    entries = sorted(p for p in folder.iterdir() if not _is_hidden(p.name))
+    groups = {p.name: pictures_in(p) for p in entries if p.is_dir()}
+    classes = {name: groups[name] for name in sorted(groups) if groups[name]}
+    loose = [p for p in entries if p.name not in groups and PICTURE.fullmatch(p.name)]
+    if classes and loose:
+        log.warning(f"Leaving out {len(loose)} picture(s) in no class's folder, as {loose[0]} is.")
+    for name in groups:
+        if classes and name not in classes:
+            log.warning(f"{folder / name} has no pictures, so it is not a class.")
+    return classes
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
 
 
 def to_png(image: Pixels) -> bytes:

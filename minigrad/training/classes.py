@@ -34,7 +34,13 @@ def find_class(name: str, key: str, base: type = object, kind: str = "class") ->
 
 def with_classes(function: Callable[..., Any], arguments: Document, within: str) -> Document:
     """`arguments`, with a class in place of each name where the annotation is type[...]."""
-    parameters = inspect.signature(function, eval_str=True).parameters
+    try:
+        parameters = inspect.signature(function, eval_str=True).parameters
+    except NameError as error:
+        raise InputError(
+            f"the annotations of {function.__name__} check the config's values, but {error}. "
+            "Import it outside TYPE_CHECKING."
+        ) from None
     return arguments | {
         key: find_class(value, within + key)
         for key, value in arguments.items()

@@ -20,6 +20,7 @@ from minigrad.training import scores
 from minigrad.training.components import build_model, evaluating
 from minigrad.training.files import read_json
 from minigrad.training.image_task import ImageConfig, ImageSplits, ImageTask, in_batches, on_device
+from minigrad.training.outputs import output_of
 
 Labelled: TypeAlias = tuple[Variable, Variable]  # bytes (N, H, W, C) and labels (N,)
 
@@ -81,7 +82,7 @@ class Classifier:
     def predict(self, files: Sequence[Path], output: Path) -> Iterator[str]:
         """A line for each image: its name, likeliest class and that class's probability."""
         for file in files:
-            images = self._reader.read(file)
+            images = self._reader.read(file, by_class=False)
             for number, row in enumerate(self.probabilities(images.pixels)):
                 name = str(images.files[number]) if images.files else f"{file}:{number}"
                 yield f"{name}\t{self.classes[row.argmax()]}\t{row.max():.4f}"
@@ -120,8 +121,10 @@ class Classification(ImageTask):
             yield from (((x, y), len(y)) for x, y in zip(images, labels, strict=True))
 
     def loss(self, model: Any, batch: Labelled, label_smoothing: float) -> Variable:
-        logits = model(self._standardize(batch[0]))
-        return F.cross_entropy(logits, batch[1], label_smoothing=label_smoothing)
+        pixels, labels = batch
+        shape = len(labels), len(self._inputs.classes)
+        logits = output_of(model, self._standardize(pixels), shape=shape)
+        return F.cross_entropy(logits, labels, label_smoothing=label_smoothing)
 
     def report(self, model: nn.Module) -> dict[str, Any]:
         classifier, figures = Classifier(model, self._inputs, self.config, self.device), {}

@@ -20,6 +20,7 @@ from minigrad.data.images import Pixels, Reader, contact_sheet, pictures_in, pil
 from minigrad.training.components import build_model, evaluating
 from minigrad.training.files import read_json, write_atomically
 from minigrad.training.image_task import ImageConfig, ImageSplits, ImageTask, in_batches, on_device
+from minigrad.training.outputs import output_of
 
 Pair: TypeAlias = tuple[Variable, Variable]  # noisy and clean bytes (N, H, W, C)
 
@@ -68,6 +69,7 @@ class Denoiser:
 class Denoising(ImageTask):
     config_type = DenoisingConfig
     model_argument_names = ("in_channels", "out_channels")
+    by_class = False
 
     def __init__(self, config: DenoisingConfig, device: Device, resumed: Path | None) -> None:
         pillow()  # The picture at the end needs it, which is better learnt now.
@@ -95,7 +97,8 @@ class Denoising(ImageTask):
             yield from (((x, y), len(y)) for x, y in zip(noisy, clean, strict=True))
 
     def loss(self, model: Any, batch: Pair, label_smoothing: float) -> Variable:
-        return F.mse_loss(model(_as_floats(batch[0])).float(), _as_floats(batch[1]))
+        noisy, clean = map(_as_floats, batch)
+        return F.mse_loss(output_of(model, noisy, shape=clean.shape).float(), clean)
 
     def report(self, model: nn.Module) -> dict[str, Any]:
         denoiser = Denoiser(model, self.model_arguments["in_channels"], self.config, self.device)

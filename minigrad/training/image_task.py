@@ -65,18 +65,19 @@ class ImageTask(Task):
     """
 
     unit = "images"
+    by_class = True  # whether the folders within a folder of pictures are classes
 
     def __init__(self, config: ImageConfig, device: Device, resumed: Path | None) -> None:
         super().__init__(config, device, resumed)
         data = config.data
-        train = _read(data.train, "data.train", Reader(data.size, data.channels))
+        train = _read(data.train, "data.train", Reader(data.size, data.channels), self.by_class)
         _, height, width, channels = train.pixels.shape
         self.reader = Reader((height, width), channels)
         self.digests = {"data.train": _digest(train)}
         self.splits = _divided(train, data.hold_out) if data.hold_out else {"train": train}
         for name, split in data.splits.items():
             if name != "train":
-                self.splits[name] = _read(split, f"data.{name}", self.reader)
+                self.splits[name] = _read(split, f"data.{name}", self.reader, self.by_class)
         for name, images in self.splits.items():
             log.info(f"data.{name}: {len(images.pixels):,} images, {height} x {width} x {channels}")
 
@@ -103,9 +104,9 @@ def in_batches(array: NDArray[Any], size: int, device: Device) -> Iterator[Varia
     return (on_device(array[start : start + size], device) for start in range(0, len(array), size))
 
 
-def _read(split: ImageFiles | Dataset, key: str, reader: Reader) -> Images:
+def _read(split: ImageFiles | Dataset, key: str, reader: Reader, by_class: bool) -> Images:
     if isinstance(split, ImageFiles):
-        return reader.read(split.images, split.labels)
+        return reader.read(split.images, split.labels, by_class)
     examples = split.read(key)
     if all(isinstance(example, tuple) and len(example) == 2 for example in examples):
         images, labels = zip(*examples, strict=True)

@@ -18,6 +18,7 @@ from minigrad.data.text import read_text
 from minigrad.training.components import build_model, evaluating
 from minigrad.training.folder import digest
 from minigrad.training.language_model_config import LanguageModelConfig, TextFile
+from minigrad.training.outputs import output_of
 from minigrad.training.splits import Dataset
 from minigrad.training.task import Task
 from minigrad.training.writer import Writer, learn_tokenizer, load_tokenizer, tokenizer_file
@@ -76,7 +77,8 @@ class LanguageModel(Task):
             )
         if hasattr(model, "loss"):
             return model.loss(ids, labels, label_smoothing)
-        logits = model(ids).flatten(0, 1)
+        shape = *ids.shape, self.model_arguments["vocabulary_size"]
+        logits = output_of(model, ids, shape=shape).flatten(0, 1)
         return F.cross_entropy(logits, labels.flatten(), label_smoothing=label_smoothing)
 
     def report(self, model: nn.Module) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from minigrad.training import scores
 from minigrad.training.components import build_model, evaluating
 from minigrad.training.config import Config, config_folder
 from minigrad.training.files import Arrays, read_json
+from minigrad.training.outputs import output_of
 from minigrad.training.sections import PathSetting, Section
 from minigrad.training.task import Task
 
@@ -114,7 +115,8 @@ class NodeClassification(Task):
             yield self._splits["valid"], len(self._splits["valid"][0])
 
     def loss(self, model: Any, batch: Nodes, label_smoothing: float) -> Variable:
-        logits = model(*self._graph).index_select(0, batch[0])
+        shape = self._graph[0].shape[0], self.model_arguments["classes"]
+        logits = output_of(model, *self._graph, shape=shape).index_select(0, batch[0])
         return F.cross_entropy(logits, batch[1], label_smoothing=label_smoothing)
 
     def report(self, model: nn.Module) -> dict[str, Any]:

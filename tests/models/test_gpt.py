@@ -80,7 +80,7 @@ def test_what_is_not_a_gpt2_is_refused(tmp_path, monkeypatch):
         from_pretrained(tmp_path)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(FileNotFoundError, match="hub extra"):
-        from_pretrained(tmp_path / "absent")
+        from_pretrained("distilbert/distilgpt2")
 
 
 @pytest.mark.parametrize("pieces", [[1] * 12, [3, 2, 1, 4, 2], [10, 2]])

@@ -4,6 +4,7 @@ from safetensors.numpy import save_file
 
 import minigrad as mg
 import minigrad.functional as F
+from minigrad import models
 from minigrad.models import resnet
 from minigrad.models.resnet import ResNet
 from minigrad.models.unet import UNet
@@ -61,6 +62,16 @@ def test_other_weights_are_refused(tmp_path):
     save_file({"weight": np.ones(2)}, tmp_path / "model.safetensors")
     with pytest.raises(ValueError, match="does not hold a ResNet"):
         resnet.from_pretrained(tmp_path)
+    with pytest.raises(FileNotFoundError, match="is not a folder with"):
+        resnet.from_pretrained(tmp_path / "model.safetensors")
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs")
+    with pytest.raises(ValueError, match="cannot read"):
+        resnet.from_pretrained(tmp_path)
+
+
+def test_the_package_loads_a_model_on_demand():
+    assert models.__getattr__("resnet") is resnet
+    assert not hasattr(models, "vgg")
 
 
 def test_the_default_resnet_has_the_published_size():

@@ -40,3 +40,20 @@ def test_pictures_of_any_mode_and_size(tmp_path):
     pixels = Reader((2, 3)).read(tmp_path).pixels
     assert pixels.shape == (2, 2, 3, 3)
     assert pixels[:, 0, 0].tolist() == [[128, 128, 128], [1, 2, 3]]
+
+
+def test_only_folders_of_pictures_are_classes(tmp_path, caplog):
+    wanted = ["cat/1.png", "dog/deep/2.jfif"]
+    for name in [*wanted, "loose.png", "__MACOSX/a.png", "cat/.ipynb_checkpoints/1.png"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(IMAGE).save(tmp_path / name)
+    (tmp_path / "empty").mkdir()
+    images = Reader().read(tmp_path)
+    assert (images.classes, images.labels.tolist()) == (["cat", "dog"], [0, 1])
+    assert images.files == [tmp_path / name for name in wanted]
+    assert "loose.png" in caplog.text and "empty has no pictures" in caplog.text
+    assert Reader().read(tmp_path, by_class=False).files == [*images.files, tmp_path / "loose.png"]
+
+
+def test_labels_may_be_a_column():
+    assert Reader().from_arrays(BATCH[:2], [[3], [1]], "here").labels.tolist() == [3, 1]

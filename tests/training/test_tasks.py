@@ -156,6 +156,41 @@ def test_a_classifier_learns_from_folders_and_predicts(device, capsys):
     assert lines[2:] == [[f"images.npz:{n}", ["lying", "standing"][n % 2]] for n in range(36)]
 
 
+def test_predict_takes_every_picture_of_a_folder(capsys):
+    run = train("classes.yaml", ["training.steps=1"])
+    write_folders("new", *stripes(2))
+    shutil.copy("new/lying/00.png", "new/loose.png")
+    capsys.readouterr()
+    assert main(["predict", str(run), "new", "--device", "cpu"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 3
+
+
+WRONG_MODELS = """
+from minigrad import nn
+
+class Wide(nn.Module):
+    def __init__(self, **arguments):
+        self.weight = nn.Parameter([[1.0] * 99])
+
+    def forward(self, *inputs):
+        return self.weight.expand(8, -1)
+
+class Unread(Wide):
+    def __init__(self, width: "Missing" = 1, **arguments): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "message"),
+    [(name, "Wide", "must return a Variable of shape") for name in CONFIGS]
+    + [("nodes", "Unread", "'Missing' is not")],
+)
+def test_a_model_that_does_not_suit_its_task_is_explained(name, model, message, capsys):
+    Path("wrong.py").write_text(WRONG_MODELS)
+    assert main(["train", f"{name}.yaml", f"model.name=wrong.py:{model}"]) == 2
+    assert message in capsys.readouterr().err
+
+
 def test_idx_and_npz_give_the_same_run():
     images, labels = stripes(36)
     write_idx("images.gz", images)
@@ -211,6 +246,7 @@ def test_nodes_are_classified_by_their_neighbours(sparse, device, capsys):
         ("classes.yaml data.test.images=seven.npz", "has the label 7"),
         ("classes.yaml data.mean=[0,0]", "a number for each of 1 channel"),
         ("classes.yaml data.hold_out=0.001", "leaves a split empty"),
+        ("classes.yaml data.batch_size=1 data.size=[1,1]", "Use a larger batch"),
         ("nodes.yaml data.graph=images.npz", "no array called features"),
         ("nodes.yaml optimizer.decayed=firs", "no parameter of the model matches 'firs'"),
         ("nodes.yaml model.pretrained=.", "has no from_pretrained"),

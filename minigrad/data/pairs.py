@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
@@ -25,31 +26,33 @@ class PairBatch:
         return PairBatch(self.source.to(device), self.target.to(device), self.labels.to(device))
 
 
-class Sentences:
-    """Many sentences in one array, each between BOS and EOS."""
+def pack(
+    sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]
+) -> tuple[Integers, Integers]:
+    """Every pair in one array, as BOS a b c EOS BOS x y EOS; and the lengths, (pairs, 2).
 
-    def __init__(self, sentences: Sequence[Sequence[int]]) -> None:
-        self._ids = np.fromiter(chain.from_iterable((BOS, *s, EOS) for s in sentences), np.int32)
-        self.lengths = np.array([len(s) + 1 for s in sentences])  # with one of the two marks
-        self._starts = (self.lengths + 1).cumsum() - (self.lengths + 1)
-
-    def gather(self, rows: Integers) -> tuple[Integers, Integers]:
-        """These sentences end to end, twice: each after BOS, and each before EOS."""
-        lengths = self.lengths[rows]
-        shifts = self._starts[rows] - (lengths.cumsum() - lengths)
-        cells = np.arange(lengths.sum()) + shifts.repeat(lengths)
-        return self._ids[cells], self._ids[cells + 1]
+    A length counts one of the two marks.
+    """
+    sentences = list(chain.from_iterable(zip(sources, targets, strict=True)))
+    ids = np.fromiter(chain.from_iterable((BOS, *s, EOS) for s in sentences), np.int32)
+    return ids, np.fromiter(map(len, sentences), np.int32).reshape(-1, 2) + 1
 
 
 class Pairs:
     def __init__(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> None:
-        self._sources, self._targets = Sentences(sources), Sentences(targets)
-        self.lengths = np.stack([self._sources.lengths, self._targets.lengths], 1)
+        self._hold(*pack(sources, targets))
+
+    @classmethod
+    def from_packed(cls, ids: Integers, lengths: Integers) -> Self:
+        """`ids` is read only as batches need it, so it may be memory-mapped."""
+        pairs = cls([], [])
+        pairs._hold(ids, lengths)
+        return pairs
 
     def batch(self, rows: Integers, batcher: Batcher) -> tuple[PairBatch, int]:
         """These pairs as a batch on the CPU, and its number of labels."""
-        _, source = self._sources.gather(rows)
-        target, labels = self._targets.gather(rows)
+        _, source = self._gather(rows, 0)
+        target, labels = self._gather(rows, 1)
         sources, targets = batcher.sequences(rows, 0), batcher.sequences(rows, 1)
         batch = PairBatch(
             Tokens(batcher.lay_out(source, sources, PAD), sources),
@@ -57,3 +60,15 @@ class Pairs:
             batcher.lay_out(labels, targets, IGNORED),
         )
         return batch, len(labels)
+
+    def _hold(self, ids: Integers, lengths: Integers) -> None:
+        self._ids, self.lengths = ids, lengths
+        self._starts = (lengths + 1).cumsum().reshape(-1, 2)
+        self._starts -= lengths + 1
+
+    def _gather(self, rows: Integers, side: int) -> tuple[Integers, Integers]:
+        """One side's sentences end to end, twice: each after BOS, and each before EOS."""
+        lengths = self.lengths[rows, side]
+        shifts = self._starts[rows, side] - (lengths.cumsum() - lengths)
+        cells = np.arange(lengths.sum()) + shifts.repeat(lengths)
+        return self._ids[cells], self._ids[cells + 1]

@@ -2,31 +2,37 @@
 
 import gzip
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 from minigrad.data.errors import InputError
+
+LONGEST_LINE = 1_000_000  # bytes
+BLOCK = 1 << 18  # bytes read at a time
+
+# Some sources, and their targets. A corpus comes as a series of these, so it need not fit memory.
+Block: TypeAlias = tuple[list[str], list[str]]
 
 
 def read_text(path: Path) -> str:
     return decode(read_bytes(path), str(path))
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content. A name that ends in .gz is decompressed."""
-    try:
-        content = path.read_bytes()
-        if path.suffix.lower() == ".gz":
-            content = gzip.decompress(content)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    return content
+def read_bytes(path: Path, most: int = -1) -> bytes:
+    """The file's content, or its first bytes. A name that ends in .gz is decompressed."""
+    with _reading(path) as file:
+        return file.read(most)
 
 
-def decode(content: bytes, name: str) -> str:
+def decode(content: bytes, name: str, first_line: int = 1) -> str:
     try:
         return content.decode("utf-8")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = first_line + content.count(b"\n", 0, error.start)
         raise InputError(
             f"{name}, line {line}: byte {content[error.start]:#04x} is not UTF-8. "
             "Save the text as UTF-8."
@@ -35,10 +41,7 @@ def decode(content: bytes, name: str) -> str:
 
 def split_lines(text: str) -> list[str]:
     """The trimmed lines. Only a line feed ends one: CR, U+2028 and their kin are text."""
-    lines = text.split("\n")
-    if not lines[-1].lstrip("\ufeff"):
-        lines.pop()
-    return [trim(line) for line in lines]
+    return [trim(line) for line in _split(text)]
 
 
 def trim(line: str) -> str:
@@ -46,16 +49,83 @@ def trim(line: str) -> str:
     return line.lstrip("\ufeff").strip(" \t\r\n")
 
 
-def read_parallel(source: Path, target: Path) -> tuple[list[str], list[str]]:
+def stream_lines(path: Path) -> Iterator[list[str]]:
+    """The file's lines, not trimmed, some at a time."""
+    number = 1
+    with _reading(path) as file:
+        while block := file.read(BLOCK):
+            begun = len(block) - 1 - block.rfind(b"\n")
+            block += file.readline(LONGEST_LINE + 1 - begun)
+            if number == 1 and b"\n" not in block and b"\r" in block.strip():
+                raise InputError(
+                    f"{path}, line 1: it has carriage returns, but only a line feed ends a line. "
+                    "Save the text with LF or CRLF line ends."
+                )
+            if len(block) - 1 - block.rfind(b"\n") > LONGEST_LINE:
+                number += block.count(b"\n")
+                raise InputError(
+                    f"{path}, line {number}: it is over the limit of {LONGEST_LINE:,} bytes. "
+                    "Put one sentence on each line."
+                )
+            lines = _split(decode(block, str(path), number))
+            if (zero := block.find(0)) >= 0:  # as in UTF-16, or in a file that a crash damaged
+                number += block.count(b"\n", 0, zero)
+                raise InputError(
+                    f"{path}, line {number}: byte 0x00 is not text. Save the text as UTF-8."
+                )
+            number += len(lines)
+            if lines:
+                yield lines
+
+
+def stream_parallel(source: Path, target: Path) -> Iterator[Block]:
     """The lines of two files in which line N of one pairs with line N of the other."""
-    sources, targets = split_lines(read_text(source)), split_lines(read_text(target))
-    paired = min(len(sources), len(targets))
-    if any(sources[paired:] + targets[paired:]):  # Spare blank lines at the end do no harm.
+    streams = [(list(map(trim, lines)) for lines in stream_lines(p)) for p in (source, target)]
+    sources, targets = (next(stream, []) for stream in streams)
+    paired = 0
+    while count := min(len(sources), len(targets)):
+        yield sources[:count], targets[:count]
+        paired += count
+        sources = sources[count:] or next(streams[0], [])
+        targets = targets[count:] or next(streams[1], [])
+    counts, has_text = [paired, paired], False
+    for side, unpaired in enumerate([sources, targets]):
+        for lines in chain([unpaired], streams[side]):
+            counts[side] += len(lines)
+            has_text |= any(lines)
+    if has_text:  # Spare blank lines at the end do no harm.
         raise InputError(
-            f"{source} has {len(sources)} lines, but {target} has {len(targets)}. "
+            f"{source} has {counts[0]} lines, but {target} has {counts[1]}. "
             "Line N of one must pair with line N of the other, and only a line feed ends a line."
         )
-    sources, targets = sources[:paired], targets[:paired]
-    if not any(all(pair) for pair in zip(sources, targets, strict=True)):
+
+
+def read_parallel(source: Path, target: Path) -> Block:
+    sources, targets = joined(stream_parallel(source, target))
+    if not any(map(all, zip(sources, targets, strict=True))):
         raise InputError(f"{source} and {target} have no line with text on both sides.")
     return sources, targets
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    whole: Block = [], []
+    for sources, targets in blocks:
+        whole[0].extend(sources)
+        whole[1].extend(targets)
+    return whole
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[BufferedIOBase]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+
+
+def _split(text: str) -> list[str]:
+    lines = text.split("\n")
+    if not lines[-1].lstrip("\ufeff"):
+        lines.pop()
+    return lines

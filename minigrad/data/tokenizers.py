@@ -4,7 +4,8 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -31,18 +32,39 @@ class Tokenizer(Protocol):
 
 
 class Subwords:
-    """SentencePiece BPE that leaves text as it is, and spells new characters in bytes."""
+    """Any SentencePiece model, with its pieces numbered from RESERVED on, in their own order.
+
+    A character that it lacks is spelt in bytes: the model's, or else 256 ids after its pieces.
+    """
 
     MOST_LINES_LEARNT = 2_000_000
 
     def __init__(self, saved: bytes) -> None:
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=saved)
-        self.size: int = self._processor.vocab_size()
-        self.unwritable = [PAD, UNKNOWN, BOS, self._processor.piece_to_id("<0x0A>")]
+        self._processor = model = sentencepiece.SentencePieceProcessor()
+        model.LoadFromSerializedProto(saved)
+        count, unknown = model.vocab_size(), model.unk_id()
+        texts = [i for i in range(count) if i != unknown and not model.is_control(i)]
+        self._ours = [UNKNOWN] * count  # our id for each of the model's
+        for ours, theirs in enumerate(texts, RESERVED):
+            self._ours[theirs] = ours
+        self._pieces: list[str] = [
+            "",
+            model.id_to_piece(unknown),
+            "",
+            "",
+            *model.id_to_piece(texts),
+        ]
+        line_feed = model.piece_to_id("<0x0A>")
+        self._has_bytes = model.is_byte(line_feed)
+        self._is_native = self._has_bytes and texts == list(range(RESERVED, count))
+        self.size = len(self._pieces) + (0 if self._has_bytes else 256)
+        self.unwritable = [PAD, UNKNOWN, BOS]
+        self.unwritable += [self._ours[line_feed] if self._has_bytes else len(self._pieces) + 0x0A]
+        self.unwritable += [i for i, piece in enumerate(self._pieces) if "\n" in piece]
 
     @classmethod
     def learn(cls, lines: Sequence[str], size: int, split_by_script: bool) -> Self:
-        """At most `size` pieces: a small corpus gives fewer."""
+        """BPE that leaves text as it is. At most `size` pieces: a small corpus gives fewer."""
         # SentencePiece's own sampling differs from one process to the next.
         sample = np.sort(np.random.default_rng(0).permutation(len(lines))[: cls.MOST_LINES_LEARNT])
         saved = io.BytesIO()
@@ -73,33 +95,66 @@ class Subwords:
         return cls(saved.getvalue())
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        return self._processor.encode(list(lines))
+        encoded: list[list[int]] = self._processor.encode(list(lines))
+        if self._is_native:
+            return encoded
+        encoded = [[self._ours[i] for i in ids] for ids in encoded]
+        return [
+            self._spelt(line, ids) if UNKNOWN in ids else ids
+            for line, ids in zip(lines, encoded, strict=True)
+        ]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._processor.decode(list(ids))
+        pieces: list[str] = []
+        for is_spelt, texts in _read(ids, self._pieces):
+            # A character at a time, as a longer text might be the name of a special piece.
+            pieces += texts[0] if is_spelt else filter(None, texts)
+        return self._processor.decode_pieces(pieces) if pieces else ""
 
     def to_bytes(self) -> bytes:
         return self._processor.serialized_model_proto()
 
+    def _spelt(self, line: str, ids: list[int]) -> list[int]:
+        """`ids` with the bytes of its text in place of each UNKNOWN."""
+        spelt: list[int] = []
+        for i, piece in zip(ids, self._processor.encode_as_pieces(line), strict=True):
+            spelt += _spell(piece.replace("▁", " "), len(self._pieces)) if i == UNKNOWN else [i]
+        return spelt
+
 
 class Symbols:
-    """One id for each listed word or character; all others are UNKNOWN."""
+    """One id for each listed word or character.
 
-    def __init__(self, symbols: list[str], unit: Unit) -> None:
-        self._symbols, self._unit = symbols, unit
+    Any other is UNKNOWN or, with `byte_fallback`, is spelt in 256 ids that follow the listed ones.
+    """
+
+    def __init__(self, symbols: list[str], unit: Unit, byte_fallback: bool = False) -> None:
+        self._symbols, self._unit, self._has_bytes = symbols, unit, byte_fallback
         self._ids = {symbol: index for index, symbol in enumerate(symbols, RESERVED)}
         self._names = ["<pad>", "<unk>", "<s>", "</s>", *symbols]
-        self.size = len(self._names)
-        self.unwritable = [PAD, BOS]
+        self._gap = " " if unit == "whitespace" else ""
+        self.size = len(self._names) + (256 if byte_fallback else 0)
+        self.unwritable = [PAD, BOS, *([UNKNOWN, len(self._names) + 0x0A] if byte_fallback else [])]
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        if self._has_bytes:
+            return [[i for s in split(line, self._unit) for i in self._spelt(s)] for line in lines]
         return [[self._ids.get(s, UNKNOWN) for s in split(line, self._unit)] for line in lines]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return (" " if self._unit == "whitespace" else "").join(self._names[i] for i in ids)
+        symbols: list[str] = []
+        for is_spelt, texts in _read(ids, self._names):
+            symbols += split(texts[0], self._unit) if is_spelt else texts
+        return self._gap.join(symbols)
 
     def to_bytes(self) -> bytes:
         return json.dumps(self._symbols, ensure_ascii=False, indent=0).encode() + b"\n"
+
+    def _spelt(self, symbol: str) -> list[int]:
+        """A word in bytes ends with a space, which parts it from the next such word."""
+        if symbol in self._ids:
+            return [self._ids[symbol]]
+        return _spell(symbol + self._gap, len(self._names))
 
 
 class Published:
@@ -134,7 +189,20 @@ def split(line: str, unit: Unit) -> Sequence[str]:
     return re.findall(r"[^ \t]+", line) if unit == "whitespace" else line
 
 
-def commonest_symbols(texts: Iterable[tuple[Sequence[str], Unit]], size: int | None) -> list[str]:
+def commonest_symbols(texts: Iterable[tuple[Iterable[str], Unit]], size: int | None) -> list[str]:
     """The symbols of a vocabulary with at most `size` ids, or all of them."""
     counts = Counter(s for lines, unit in texts for line in lines for s in split(line, unit))
     return [symbol for symbol, _ in counts.most_common(size and size - RESERVED)]
+
+
+def _spell(text: str, first_byte: int) -> list[int]:
+    return [first_byte + byte for byte in text.encode()]
+
+
+def _read(ids: Iterable[int], names: list[str]) -> Iterator[tuple[bool, list[str]]]:
+    """Each run of named ids as their names, and each run of the bytes after those as one text."""
+    for is_spelt, run in groupby(ids, lambda i: i >= len(names)):
+        if is_spelt:
+            yield True, [bytes(i - len(names) for i in run).decode(errors="replace")]
+        else:
+            yield False, [names[i] for i in run]

@@ -1,32 +1,119 @@
-"""Fine-tuning: a model whose architecture and first weights come from `from_pretrained`."""
+"""Fine-tuning: a model's architecture and first weights, from another run or `from_pretrained`."""
 
 import inspect
+import logging
 import sys
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from minigrad import nn
+from minigrad.autograd import Variable
 from minigrad.data.errors import InputError
 from minigrad.training.components import find_model_class
-from minigrad.training.config import ModelSettings
+from minigrad.training.config import Config, ModelSettings
+from minigrad.training.documents import Document
+from minigrad.training.files import Arrays, read_arrays
+from minigrad.training.folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
-def load_pretrained(settings: ModelSettings, task_arguments: dict[str, Any]) -> nn.Module:
-    """Call the `from_pretrained` beside the model's class, with the task's arguments it takes."""
-    module = sys.modules[find_model_class(settings).__module__]
-    if not hasattr(module, "from_pretrained"):
-        raise InputError(f"model.pretrained: the file of {settings.name} has no from_pretrained.")
-    taken = inspect.signature(module.from_pretrained).parameters
+@dataclass(frozen=True)
+class StoredModel:
+    """As much of a run's final model as fine-tuning takes."""
+
+    architecture: Document
+    weights: Arrays
+
+    def state_dict(self) -> dict[str, Variable]:
+        return {name: Variable(array) for name, array in self.weights.items()}
+
+
+def source_run(settings: ModelSettings) -> RunFolder | None:
+    """The finished run that `pretrained` names. None if there is nothing, or `from_pretrained`."""
+    if not settings.pretrained:
+        return None
+    run = RunFolder(Path(settings.pretrained))
+    if not (run.path.is_absolute() and run.manifest.exists()):
+        if not hasattr(_module(settings), "from_pretrained"):
+            raise InputError(
+                f"model.pretrained: {run.path} is not a run's folder, "
+                f"and the file of {settings.name} has no from_pretrained."
+            )
+        return None
+    run.read_manifest()
+    if not run.weights.exists():
+        raise InputError(
+            f"model.pretrained: {run.path} has no {run.weights.name} yet. Let its training finish."
+        )
+    stored = run.read_config()["model"]["name"]
+    if _class_name(stored) != _class_name(settings.name):
+        raise InputError(
+            f"model.pretrained: the model of {run.path} is {stored}, "
+            f"but model.name is {settings.name}."
+        )
+    return run
+
+
+def inherited(document: Document, config: Config, sections: tuple[str, ...]) -> Document:
+    """`document`, with what these sections leave open as in the run that it fine-tunes.
+
+    Once it has a checkpoint, the new run's own folder answers, as the other may change or go.
+    """
+    run = RunFolder(config.output)
+    if not run.checkpoints.steps():
+        run = RunFolder(Path(config.model.pretrained or ""))
+    if not (run.path.is_absolute() and run.manifest.exists() and run.config.exists()):
+        return document
+    stored = run.read_config()
+    if stored["task"] != config.task:
+        raise ValueError(f"the task of {run.path} is {stored['task']}, not {config.task}")
+    name = document["model"].get("name", stored["model"]["name"])
+    if _class_name(name) != _class_name(stored["model"]["name"]):
+        return document
+    return document | {key: stored[key] | document.get(key, {}) for key in sections}
+
+
+def load_pretrained(
+    settings: ModelSettings, task_arguments: dict[str, Any]
+) -> nn.Module | StoredModel:
+    """A run's model; or that of the `from_pretrained` beside the model's class."""
+    if run := source_run(settings):
+        return _stored_model(run, settings)
+    from_pretrained = _module(settings).from_pretrained
+    taken = inspect.signature(from_pretrained).parameters
     arguments = {name: value for name, value in task_arguments.items() if name in taken}
     try:
-        return module.from_pretrained(settings.pretrained, **arguments)
+        return from_pretrained(settings.pretrained, **arguments)
     except (OSError, ValueError) as error:
         raise InputError(f"model.pretrained: {error}") from None
 
 
-def copy_weights(source: nn.Module, model: nn.Module) -> None:
+def copy_weights(source: nn.Module | StoredModel, model: nn.Module) -> None:
     try:
         model.load_state_dict(source.state_dict())
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"model.pretrained does not fit the config's data and model arguments: {error}"
         ) from None
+
+
+def _stored_model(run: RunFolder, settings: ModelSettings) -> StoredModel:
+    stored = run.read_config()["model"]
+    architecture = {key: stored[key] for key in stored if key not in ModelSettings.model_fields}
+    # Another number of heads, say, fits the weights and yet makes nonsense of them.
+    for key, now in settings.model_dump(mode="json").items():
+        was = architecture.get(key, now)
+        if _class_name(was) != _class_name(now) and "dropout" not in key:
+            log.warning(f"model.{key} is {now}, but {run.path} was trained with {was}.")
+    return StoredModel(architecture, read_arrays(run.weights)[0])
+
+
+def _module(settings: ModelSettings) -> Any:
+    return sys.modules[find_model_class(settings).__module__]
+
+
+def _class_name(value: Any) -> Any:
+    """A class's name without its file, of which each run has a copy. Other values as they are."""
+    return value.rpartition(":")[2] if isinstance(value, str) else value

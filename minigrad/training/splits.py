@@ -49,6 +49,10 @@ class Splits(Section):
         """Left to itself, pydantic would list each mistake once for each kind."""
         if given is None and info.field_name != "train":
             return None
+        return cls.validate_split(given, info)
+
+    @classmethod
+    def validate_split(cls, given: Any, info: ValidationInfo) -> Any:
         is_dataset = isinstance(given, dict) and "dataset" in given
         return (Dataset if is_dataset else cls.files_type).model_validate(given)
 
@@ -58,7 +62,8 @@ class Splits(Section):
             raise ValueError("hold_out takes the place of valid: set one of them to 0 or null")
         self.folder = config_folder(info) / self.folder
         for split in self.splits.values():
-            for key, value in split:
-                if isinstance(value, Path):
-                    setattr(split, key, self.folder / value)
+            for part in split if isinstance(split, list) else [split]:
+                for key, value in part:
+                    if isinstance(value, Path):
+                        setattr(part, key, self.folder / value)
         return self

@@ -1,6 +1,5 @@
 """The translation task: parallel text in, an encoder-decoder's loss, and scores of its output."""
 
-import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,20 +11,20 @@ import minigrad.functional as F
 from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.backend.devices import CPU, Device
-from minigrad.data.batching import Batcher, Integers, PackedBatcher, PaddedBatcher
+from minigrad.data.batching import Batcher, Integers, Mixture, PackedBatcher, PaddedBatcher
 from minigrad.data.errors import InputError
 from minigrad.data.pairs import PairBatch, Pairs
-from minigrad.data.text import read_parallel, trim
+from minigrad.data.text import Block, joined
 from minigrad.training import scores
 from minigrad.training.components import build_model, find_model_class
-from minigrad.training.folder import digest
-from minigrad.training.splits import Dataset
+from minigrad.training.folder import RunFolder, digest
+from minigrad.training.parallel_data import TrainingCorpora, open_corpus, tokenise_validation
+from minigrad.training.pretrained import source_run
+from minigrad.training.sections import validate
 from minigrad.training.task import Task
-from minigrad.training.translation_config import ParallelFiles, TranslationConfig
+from minigrad.training.translation_config import Split, TokenizerSettings, TranslationConfig
 from minigrad.training.translator import Translator
 from minigrad.training.vocabulary import Vocabulary
-
-log = logging.getLogger(__name__)
 
 
 class Translation(Task):
@@ -35,21 +34,36 @@ class Translation(Task):
 
     def __init__(self, config: TranslationConfig, device: Device, resumed: Path | None) -> None:
         super().__init__(config, device, resumed)
-        texts = {name: _read(split, f"data.{name}") for name, split in config.data.splits.items()}
-        sources, targets = texts["train"]
-        if resumed:
-            self._vocabulary = Vocabulary.load(config.tokenizer, resumed)
-        else:
-            self._vocabulary = Vocabulary.learn(config.tokenizer, sources, targets)
-        self._splits = {name: self._prepare(name, *texts[name]) for name in texts if name != "test"}
-        self._held_out = {name: text for name, text in texts.items() if name != "train"}
-
-        self.model_arguments = {"vocabulary_size": self._vocabulary.target.size}
-        self.files = self._vocabulary.to_files()
-        self.digests = {
-            "data.train.source": digest("\n".join(sources)),
-            "data.train.target": digest("\n".join(targets)),
+        data, settings = config.data, config.tokenizer
+        vocabulary = _existing_vocabulary(config, resumed)
+        held_out = {
+            name: open_corpus(split, f"data.{name}")
+            for name, split in data.splits.items()
+            if name != "train"
         }
+        self._held_out = {name: joined(corpus) for name, corpus in held_out.items()}
+        corpora = TrainingCorpora(data)
+        self._vocabulary = vocabulary = vocabulary or Vocabulary.for_corpora(settings, [*corpora])
+
+        self.model_arguments = {"vocabulary_size": vocabulary.target.size}
+        self.files = vocabulary.to_files()
+        self.digests = corpora.digests
+        if settings.model and not config.model.pretrained:  # The file may move, or go.
+            given = Vocabulary.of_model(settings) if settings.model.exists() else vocabulary
+            self.digests["tokenizer.model"] = digest(given.target.to_bytes().hex())
+
+        def refuse_other_data() -> None:
+            if resumed:  # The trainer would, but only after the run's cache had been replaced.
+                RunFolder(resumed).check_same_files(config, self.digests)
+
+        self._splits = {}
+        if "valid" in held_out:
+            valid = tokenise_validation(held_out["valid"], vocabulary, data)
+            self._splits["valid"] = valid, self._batcher(valid, None)
+        train, mixture = corpora.tokenised(
+            vocabulary, config.output / "tokenised", refuse_other_data
+        )
+        self._splits["train"] = train, self._batcher(train, mixture)
 
     def training_batches(
         self, random: np.random.Generator, skip: int
@@ -106,17 +120,12 @@ class Translation(Task):
         model = build_model(config.model, device, vocabulary_size=vocabulary.target.size)
         return Translator(model, vocabulary, config, device)
 
-    def _prepare(self, name: str, sources: list[str], targets: list[str]) -> tuple[Pairs, Batcher]:
-        data = self.config.data
-        sides = self._vocabulary.encode_sources(sources), self._vocabulary.target.encode(targets)
-        kept = _usable_rows(sides, data.max_length, f"data.{name}")
-        pairs = Pairs(*([side[row] for row in kept] for side in sides))
-        log.info(f"data.{name}: {len(kept):,} pairs, {pairs.lengths[:, 1].sum():,} target tokens")
+    def _batcher(self, pairs: Pairs, mixture: Mixture | None) -> Batcher:
+        data, one_shape = self.config.data, self.device != CPU
         if not getattr(find_model_class(self.config.model), "takes_packed", False):
-            return pairs, PaddedBatcher(pairs.lengths, data.batch_tokens)
-        one_shape = self.device != CPU
-        return pairs, PackedBatcher(
-            pairs.lengths, data.batch_tokens, data.group_by_length, one_shape
+            return PaddedBatcher(pairs.lengths, data.batch_tokens, mixture)
+        return PackedBatcher(
+            pairs.lengths, data.batch_tokens, data.group_by_length, one_shape, mixture
         )
 
     def _batches(
@@ -131,26 +140,22 @@ class Translation(Task):
             yield partial(make, rows), int(pairs.lengths[rows, 1].sum())
 
 
-def _read(split: ParallelFiles | Dataset, key: str) -> tuple[list[str], list[str]]:
-    if isinstance(split, ParallelFiles):
-        return read_parallel(split.source, split.target)
-    pairs = split.read(key)
-    for pair in pairs:
-        if not (
-            isinstance(pair, tuple | list) and [isinstance(s, str) for s in pair] == [True] * 2
-        ):
-            raise InputError(f"{key}.dataset: an example must be two strings, not {pair!r}.")
-    return [trim(source) for source, _ in pairs], [trim(target) for _, target in pairs]
+def _read(split: Split, key: str) -> Block:
+    return joined(open_corpus(split, key))
 
 
-def _usable_rows(sides: tuple[list[list[int]], ...], max_length: int, name: str) -> list[int]:
-    """The pairs with 1 to `max_length` tokens on both sides. Warn about the others."""
-    lengths = np.array([[len(ids) for ids in side] for side in sides])
-    empty, long = lengths.min(0) == 0, lengths.max(0) > max_length
-    if (empty | long).all():
-        raise InputError(f"{name}: every pair is longer than data.max_length, {max_length} tokens.")
-    for unusable, fault in [(empty, "an empty side"), (long, f"over {max_length} tokens")]:
-        if unusable.any():
-            count, line = unusable.sum(), unusable.argmax() + 1
-            log.warning(f"{name}: left out {count} pair(s) with {fault}, the first on line {line}.")
-    return np.flatnonzero(~(empty | long)).tolist()
+def _existing_vocabulary(config: TranslationConfig, resumed: Path | None) -> Vocabulary | None:
+    """That of this run, of the run that it fine-tunes, or of `tokenizer.model`."""
+    settings = config.tokenizer
+    if resumed:
+        return Vocabulary.load(settings, resumed)
+    if not (run := source_run(config.model)):
+        return Vocabulary.of_model(settings) if settings.model else None
+    stored = validate(TokenizerSettings, run.read_config()["tokenizer"], run.config, "tokenizer.")
+    for key, was in stored:
+        if (now := getattr(settings, key)) != was:
+            raise InputError(
+                f"tokenizer.{key} is {now}, but was {was} in {run.path}, whose tokenizer "
+                "fine-tuning keeps. Leave the key out."
+            )
+    return Vocabulary.load(settings, run.path)

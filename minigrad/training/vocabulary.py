@@ -1,14 +1,17 @@
 """The tokenizers of a translation run's two sides."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from minigrad.data.corpora import Corpus, sample
 from minigrad.data.errors import InputError
 from minigrad.data.tokenizers import Subwords, Symbols, Tokenizer, commonest_symbols
 from minigrad.training.translation_config import TokenizerSettings
+
+SAMPLE_PAIRS, SAMPLE_BYTES = 250_000, 40_000_000  # the most that subwords are learnt from
 
 
 @dataclass(frozen=True)
@@ -20,38 +23,65 @@ class Vocabulary:
     target: Tokenizer
 
     @classmethod
-    def learn(cls, settings: TokenizerSettings, sources: list[str], targets: list[str]) -> Self:
+    def for_corpora(cls, settings: TokenizerSettings, corpora: Sequence[Corpus]) -> Self:
+        """Subwords are learnt from a sample. Words and characters are counted in all the text."""
+        if settings.name == "sentencepiece":
+            return cls.learn(settings, *sample(corpora, SAMPLE_PAIRS, SAMPLE_BYTES))
+        sources = (line for corpus in corpora for lines, _ in corpus for line in lines)
+        targets = (line for corpus in corpora for _, lines in corpus for line in lines)
+        return cls.learn(settings, sources, targets)
+
+    @classmethod
+    def learn(
+        cls, settings: TokenizerSettings, sources: Iterable[str], targets: Iterable[str]
+    ) -> Self:
         sources, size = _cased(sources, settings), settings.vocabulary_size
         if settings.name == "sentencepiece":
             assert size is not None
-            subwords = Subwords.learn(sources + targets, size, settings.split_by_script)
+            subwords = Subwords.learn([*sources, *targets], size, settings.split_by_script)
             return cls(settings, subwords, subwords)
-        source_unit = settings.source or settings.name
-        symbols = commonest_symbols([(sources, source_unit), (targets, settings.name)], size)
-        return cls(settings, Symbols(symbols, source_unit), Symbols(symbols, settings.name))
+        texts = [(sources, settings.source or settings.name), (targets, settings.name)]
+        listed = size and size - 256 * bool(settings.byte_fallback)
+        return cls._of_symbols(settings, commonest_symbols(texts, listed))
+
+    @classmethod
+    def of_model(cls, settings: TokenizerSettings) -> Self:
+        assert settings.model is not None
+        return cls._read(settings, settings.model)
 
     @classmethod
     def load(cls, settings: TokenizerSettings, folder: Path) -> Self:
-        path = folder / _file_name(settings)
-        try:
-            if settings.name == "sentencepiece":
-                subwords = Subwords(path.read_bytes())
-                return cls(settings, subwords, subwords)
-            symbols = json.loads(path.read_bytes())
-        except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"cannot read {path}: {error}") from None
-        source = Symbols(symbols, settings.source or settings.name)
-        return cls(settings, source, Symbols(symbols, settings.name))
+        return cls._read(settings, folder / _file_name(settings))
 
     def to_files(self) -> dict[str, bytes]:
         return {_file_name(self.settings): self.target.to_bytes()}
 
     def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
-        return self.source.encode(_cased(lines, self.settings))
+        return self.source.encode(list(_cased(lines, self.settings)))
+
+    @classmethod
+    def _read(cls, settings: TokenizerSettings, path: Path) -> Self:
+        try:
+            if settings.name != "sentencepiece":
+                return cls._of_symbols(settings, json.loads(path.read_bytes()))
+            subwords = Subwords(path.read_bytes())
+        except RuntimeError as error:
+            raise InputError(
+                f"cannot read {path}: it is no SentencePiece model. ({error})"
+            ) from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        return cls(settings, subwords, subwords)
+
+    @classmethod
+    def _of_symbols(cls, settings: TokenizerSettings, symbols: list[str]) -> Self:
+        assert settings.name != "sentencepiece"
+        source = Symbols(symbols, settings.source or settings.name, bool(settings.byte_fallback))
+        return cls(settings, source, Symbols(symbols, settings.name, bool(settings.byte_fallback)))
 
 
-def _cased(sources: Sequence[str], settings: TokenizerSettings) -> list[str]:
-    return [line.lower() for line in sources] if settings.lowercase_source else list(sources)
+def _cased(sources: Iterable[str], settings: TokenizerSettings) -> Iterable[str]:
+    return map(str.lower, sources) if settings.lowercase_source else sources
 
 
 def _file_name(settings: TokenizerSettings) -> str:

@@ -1,0 +1,61 @@
+"""Parallel text that may be too large for memory: its checksums, and a sample of it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from minigrad.data.errors import InputError
+from minigrad.data.text import Block, joined
+
+
+@dataclass(frozen=True)
+class Survey:
+    pairs: int
+    size: int  # in bytes
+    digests: tuple[str, str]  # of each side's trimmed lines, joined by line feeds
+
+
+class Corpus:
+    """Pairs that can be read again and again. Making one reads them, and so finds any fault."""
+
+    def __init__(
+        self, origin: str, stream: Callable[[], Iterator[Block]], first_line: int = 1
+    ) -> None:
+        self.origin, self._stream, self.first_line = origin, stream, first_line
+        self._survey: Survey | None = None
+        if not sum(any(map(all, zip(*block, strict=True))) for block in self):
+            raise InputError(f"{origin}: there is no line with text on both sides.")
+
+    @property
+    def survey(self) -> Survey:
+        assert self._survey is not None
+        return self._survey
+
+    def __iter__(self) -> Iterator[Block]:
+        pairs, size, hashes = 0, 0, (hashlib.sha256(), hashlib.sha256())
+        for block in self._stream():
+            for lines, side in zip(block, hashes, strict=True):
+                content = b"\n" * bool(pairs) + "\n".join(lines).encode()
+                side.update(content)
+                size += len(content)
+            pairs += len(block[0])
+            yield block
+        survey = Survey(pairs, size, (hashes[0].hexdigest(), hashes[1].hexdigest()))
+        if self._survey not in (None, survey):
+            raise InputError(f"{self.origin}: the text changed while it was being read.")
+        self._survey = survey
+
+
+def sample(corpora: Sequence[Corpus], most_pairs: int, most_bytes: int) -> Block:
+    """All the pairs if they are within both limits; or else about that much, the same each time."""
+    pairs, size = sum(c.survey.pairs for c in corpora), sum(c.survey.size for c in corpora)
+    share, random = min(most_pairs / pairs, most_bytes / size), np.random.default_rng(0)
+
+    def thinned(sources: list[str], targets: list[str]) -> Block:
+        chosen = (random.random(len(sources)) < share).tolist()
+        return list(compress(sources, chosen)), list(compress(targets, chosen))
+
+    return joined(thinned(*block) for corpus in corpora for block in corpus)

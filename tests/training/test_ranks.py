@@ -20,7 +20,8 @@ needs_mpi = pytest.mark.skipif(
     not (shutil.which("mpirun") and importlib.util.find_spec("mpi4py")),
     reason="needs mpirun and the mpi extra",
 )
-OPEN_MPI = {
+ON_THIS_HOST = {
+    "NCCL_SOCKET_IFNAME": "lo",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -34,7 +35,7 @@ TRAIN = "-m", "minigrad", "train"
 def launch(ranks, *arguments):
     command = ["mpirun", "-n", str(ranks), sys.executable, *map(str, arguments)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-    return subprocess.Popen(command, env=os.environ | OPEN_MPI, text=True, **streams)
+    return subprocess.Popen(command, env=os.environ | ON_THIS_HOST, text=True, **streams)
 
 
 def finish(job, succeeds=True):

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from minigrad.checking.installed import describe_installation
 from minigrad.checking.model import check_model
 from minigrad.data.errors import InputError
-from minigrad.data.text import decode, split_lines
+from minigrad.data.text import lines_of, trim
 from minigrad.training.evaluation import score_file, score_run
 from minigrad.training.runs import load_run, train
 from minigrad.training.translation_config import ScoringSettings
@@ -87,7 +87,7 @@ def _translate(options: argparse.Namespace) -> None:
     for flag, method in [("n_best", "n_best"), ("attention", "plot_attention")]:
         if getattr(options, flag) is not None and not hasattr(run, method):
             raise InputError(f"the task of {options.run} gives no {method}.")
-    lines = split_lines(decode(sys.stdin.buffer.read(), "standard input"))
+    lines = [trim(line) for some in lines_of(sys.stdin.buffer, "standard input") for line in some]
     beam = options.beam
     if options.attention:  # First, as it may be refused.
         if options.n_best is not None:  # The picture shows the best of that list.

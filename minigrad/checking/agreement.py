@@ -1,5 +1,6 @@
 """Two ways to compute the same thing: on the CPU and the GPU, and eagerly and compiled."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from minigrad import jit
 from minigrad.autograd import Variable
+from minigrad.autograd.replaceable import SlowPathWarning
 from minigrad.autograd.tree import map_leaves
 from minigrad.backend import random
 from minigrad.backend.devices import CPU
@@ -44,8 +46,9 @@ def _draws(cpu: Subject, batch: Any, training: bool) -> bool:
 def _results(subject: Subject, batch: Any, seed: int, training: bool) -> tuple[float, Any]:
     batch = map_leaves(lambda x: x.to(subject.device) if isinstance(x, Variable) else x, batch)
     model = subject.model(seed).train(training)
-    loss = subject.loss(model, batch)
-    return loss.item(), gradients_of(model, loss)
+    with warnings.catch_warnings(action="ignore", category=SlowPathWarning):  # about float32
+        loss = subject.loss(model, batch)
+        return loss.item(), gradients_of(model, loss)
 
 
 def _difference(cpu: tuple[float, Any], gpu: tuple[float, Any]) -> str | None:

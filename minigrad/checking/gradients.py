@@ -72,7 +72,7 @@ class Comparison:
         self.norms = {name: float(np.linalg.norm(g)) for name, g in self.gradients.items()}
         # A loss near zero may be the difference of larger terms.
         terms = [np.linalg.norm(g * self.parameters[n].data) for n, g in self.gradients.items()]
-        self.size = float(max(self.size, *terms)) or 1.0
+        self.size = max(self.size, *map(float, terms)) or 1.0
 
     def last_fault(self, names: list[str]) -> str | None:
         """A wrong backward spoils all that comes before it, so the last one is nearest to it."""

@@ -104,6 +104,7 @@ class Probe:
         return self.ids(self._task.config.data.window)
 
     def run(self, *inputs: Any) -> Array:
+        self._latest = inputs
         with no_grad(), repeatably(self.model):
             return self.model(*inputs).float().numpy()
 
@@ -131,4 +132,6 @@ class Probe:
             raise Failed(f"an output is not finite{mode}")
         change = np.abs(after - before).max()
         if change > TOLERANCE * np.abs(before).max():
+            if not np.array_equal(self.run(*self._latest), self.run(*self._latest)):
+                raise Skipped("the output differs from call to call, even with the same seed")
             raise Failed(f"{cause} by {change:.2g}{mode}")

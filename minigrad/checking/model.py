@@ -24,7 +24,6 @@ LIBRARIES = {
     Path(__file__).parents[1],
     *(Path(sysconfig.get_path(n)) for n in ("stdlib", "purelib")),
 }
-SMALL_BATCHES = {"batch_tokens": 128, "batch_size": 4}  # keys of `data`, and the most for each
 
 
 class Result(NamedTuple):
@@ -39,10 +38,7 @@ class Result(NamedTuple):
 def check_model(recipe: str | Path, overrides: Sequence[str] = ()) -> Iterator[Result]:
     config = runs.load_config(recipe, overrides)
     device = choose_device(config.device)
-    data = getattr(config, "data", None)
-    for key, most in SMALL_BATCHES.items():
-        if isinstance(size := getattr(data, key, None), int):
-            setattr(data, key, min(size, most))
+    _shrink_batches(getattr(config, "data", None))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         config.output = Path(folder)
         cpu = _subject(config, CPU, None)
@@ -59,6 +55,12 @@ def check_model(recipe: str | Path, overrides: Sequence[str] = ()) -> Iterator[R
         yield _run("rest of batch", partial(leaks.check_neighbours, cpu))
         yield _run("CPU and GPU", partial(check_devices, cpu, chosen))
         yield _run("compiled", partial(check_compiled, chosen))
+
+
+def _shrink_batches(data: object) -> None:
+    for key, most in [("batch_tokens", 128), ("batch_size", 2 if hasattr(data, "window") else 4)]:
+        if isinstance(size := getattr(data, key, None), int):
+            setattr(data, key, min(size, most))
 
 
 def _subject(config: Config, device: Device, resumed: Path | None) -> Subject:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from minigrad.data.errors import InputError
 
@@ -39,11 +39,6 @@ def decode(content: bytes, name: str, first_line: int = 1) -> str:
         ) from None
 
 
-def split_lines(text: str) -> list[str]:
-    """The trimmed lines. Only a line feed ends one: CR, U+2028 and their kin are text."""
-    return [trim(line) for line in _split(text)]
-
-
 def trim(line: str) -> str:
     """Drop the blanks around a line, and the byte-order mark that joined files have on any line."""
     return line.lstrip("\ufeff").strip(" \t\r\n")
@@ -51,31 +46,36 @@ def trim(line: str) -> str:
 
 def stream_lines(path: Path) -> Iterator[list[str]]:
     """The file's lines, not trimmed, some at a time."""
-    number = 1
     with _reading(path) as file:
-        while block := file.read(BLOCK):
-            begun = len(block) - 1 - block.rfind(b"\n")
-            block += file.readline(LONGEST_LINE + 1 - begun)
-            if number == 1 and b"\n" not in block and b"\r" in block.strip():
-                raise InputError(
-                    f"{path}, line 1: it has carriage returns, but only a line feed ends a line. "
-                    "Save the text with LF or CRLF line ends."
-                )
-            if len(block) - 1 - block.rfind(b"\n") > LONGEST_LINE:
-                number += block.count(b"\n")
-                raise InputError(
-                    f"{path}, line {number}: it is over the limit of {LONGEST_LINE:,} bytes. "
-                    "Put one sentence on each line."
-                )
-            lines = _split(decode(block, str(path), number))
-            if (zero := block.find(0)) >= 0:  # as in UTF-16, or in a file that a crash damaged
-                number += block.count(b"\n", 0, zero)
-                raise InputError(
-                    f"{path}, line {number}: byte 0x00 is not text. Save the text as UTF-8."
-                )
-            number += len(lines)
-            if lines:
-                yield lines
+        yield from lines_of(file, str(path))
+
+
+def lines_of(file: BufferedIOBase | BinaryIO, name: str) -> Iterator[list[str]]:
+    """Only a line feed ends a line: CR, U+2028 and their kin are text."""
+    number = 1
+    while block := file.read(BLOCK):
+        begun = len(block) - 1 - block.rfind(b"\n")
+        block += file.readline(LONGEST_LINE + 1 - begun)
+        if number == 1 and b"\n" not in block and b"\r" in block.strip():
+            raise InputError(
+                f"{name}, line 1: it has carriage returns, but only a line feed ends a line. "
+                "Save the text with LF or CRLF line ends."
+            )
+        if len(block) - 1 - block.rfind(b"\n") > LONGEST_LINE:
+            number += block.count(b"\n")
+            raise InputError(
+                f"{name}, line {number}: it is over the limit of {LONGEST_LINE:,} bytes. "
+                "Put one sentence on each line."
+            )
+        lines = _split(decode(block, name, number))
+        if (zero := block.find(0)) >= 0:  # as in UTF-16, or in a file that a crash damaged
+            number += block.count(b"\n", 0, zero)
+            raise InputError(
+                f"{name}, line {number}: byte 0x00 is not text. Save the text as UTF-8."
+            )
+        number += len(lines)
+        if lines:
+            yield lines
 
 
 def stream_parallel(source: Path, target: Path) -> Iterator[Block]:

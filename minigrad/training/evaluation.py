@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from minigrad.data.errors import InputError
-from minigrad.data.text import read_parallel
+from minigrad.data.text import joined, read_parallel
 from minigrad.training import scores
-from minigrad.training.translation import _read
+from minigrad.training.parallel_data import open_corpus
 from minigrad.training.translator import Translator
 
 Texts = tuple[list[str], list[list[str]]]  # some lines, and one or more lists of references
@@ -50,7 +50,7 @@ def _held_out(translator: Translator) -> dict[str, Texts]:
     if not names:
         raise InputError("the run has no data.valid or data.test. Give --source and --reference.")
     try:
-        read = {name: _read(splits[name], f"data.{name}") for name in names}
+        read = {name: joined(open_corpus(splits[name], f"data.{name}")) for name in names}
     except InputError as error:
         raise InputError(
             f"{error}\nIf the run's data has moved, give --source and --reference."

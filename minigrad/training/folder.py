@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,7 @@ class RunFolder:
         self.curves = path / "curves.png"
         self.events = path / "tensorboard" / "events.out.tfevents.minigrad"
         self.profile = path / "profile.txt"
+        self.tokenised = path / "tokenised"
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     @contextmanager
@@ -38,6 +40,7 @@ class RunFolder:
         """Keep other trainers out. The system lets go when a process dies, however it does."""
         self.can_resume()  # Put no lock among someone else's files.
         new = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        had_cache = self.tokenised.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / "run.lock", blocking=False)
         try:
@@ -49,8 +52,11 @@ class RunFolder:
         try:
             yield
         finally:
+            began = self.manifest.exists()  # A run that never began leaves nothing behind.
+            if not (began or had_cache):
+                shutil.rmtree(self.tokenised, ignore_errors=True)
             lock.release()
-            if not self.manifest.exists():  # The run never began, and leaves nothing behind.
+            if not began:
                 Path(lock.lock_file).unlink(missing_ok=True)
                 for folder in new:
                     if not any(folder.iterdir()):

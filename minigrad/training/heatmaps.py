@@ -39,7 +39,7 @@ def save_heatmaps(
 
     across, down = [label(token) for token in source], [label(token) for token in output]
     cell = min(CELL, LONGEST_SIDE / max(len(source), len(output)))
-    plain = {"fontfamily": families, "parse_math": False, "usetex": False}
+    plain: dict[str, Any] = {"fontfamily": families, "parse_math": False, "usetex": False}
     ticks = plain | {"fontsize": 42 * cell}
     columns = min(len(panels), COLUMNS)
     rows = -(-len(panels) // columns)

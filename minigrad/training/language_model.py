@@ -112,7 +112,8 @@ class LanguageModel(Task):
 
 def _read(split: TextFile | Dataset, key: str) -> str:
     if isinstance(split, TextFile):
-        return read_text(split.text).removeprefix("\ufeff")
+        text = read_text(split.text).removeprefix("\ufeff")
+        return text.replace("\r\n", "\n").replace("\n\ufeff", "\n")  # as joined files have
     pieces = split.read(key)
     if not all(isinstance(piece, str) for piece in pieces):
         raise InputError(f"{key}.dataset: each example must be a string.")

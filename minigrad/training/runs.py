@@ -17,7 +17,7 @@ from minigrad.training import components
 from minigrad.training.checkpoints import load_weights
 from minigrad.training.classes import find_class, with_classes, with_files_anchored
 from minigrad.training.classification import Classification
-from minigrad.training.config import Config
+from minigrad.training.config import Config, ModelSettings
 from minigrad.training.denoising import Denoising
 from minigrad.training.documents import CommandLineText, Document, read_document, with_override
 from minigrad.training.files import read_arrays, write_arrays, write_json
@@ -26,7 +26,7 @@ from minigrad.training.language_model import LanguageModel
 from minigrad.training.loop import Trainer
 from minigrad.training.node_classification import NodeClassification
 from minigrad.training.pretrained import copy_weights, load_pretrained
-from minigrad.training.sections import checked_arguments, validate
+from minigrad.training.sections import checked_arguments, known_keys, validate
 from minigrad.training.signals import Stopped
 from minigrad.training.task import Task
 from minigrad.training.translation import Translation
@@ -221,7 +221,18 @@ def _stored_config(folder: RunFolder) -> Config:
 
 def _validated(document: Document, file: Path) -> Config:
     task = str(document.get("task", Config.model_fields["task"].default))
-    return validate(find_task(task).config_type, document, file)
+    schema = find_task(task).config_type
+    return validate(schema, document, file, other_keys=_usual_keys(schema))
+
+
+def _usual_keys(schema: type[Config]) -> Iterator[str]:
+    """What a misplaced key may be meant for, with the default model's and optimizer's arguments."""
+    yield from known_keys(schema)
+    model_class = components.find_model_class(ModelSettings(name=schema.default_model))
+    for section, target in [("model", model_class), ("optimizer", components.OPTIMIZERS["adamw"])]:
+        for name, parameter in inspect.signature(target).parameters.items():
+            if parameter.default is not parameter.empty:
+                yield f"{section}.{name}"
 
 
 def _check_arguments(config: Config, file: Path) -> None:
@@ -233,6 +244,7 @@ def _check_arguments(config: Config, file: Path) -> None:
         ("optimizer.", config.optimizer, optimizer_class, ("params",)),
     ]:
         given = with_classes(target, settings.arguments, section)
-        checked = checked_arguments(target, given, skip, file, section)
+        others = (key for key in _usual_keys(type(config)) if not key.startswith(section))
+        checked = checked_arguments(target, given, skip, file, section, others)
         # A class stays in the config as its name.
         settings.arguments.update({k: v for k, v in checked.items() if not isinstance(v, type)})

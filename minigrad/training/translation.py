@@ -14,7 +14,7 @@ from minigrad.backend.devices import CPU, Device
 from minigrad.data.batching import Batcher, Integers, Mixture, PackedBatcher, PaddedBatcher
 from minigrad.data.errors import InputError
 from minigrad.data.pairs import PairBatch, Pairs
-from minigrad.data.text import Block, joined
+from minigrad.data.text import joined
 from minigrad.training import scores
 from minigrad.training.components import build_model, find_model_class
 from minigrad.training.folder import RunFolder, digest
@@ -22,7 +22,7 @@ from minigrad.training.parallel_data import TrainingCorpora, open_corpus, tokeni
 from minigrad.training.pretrained import source_run
 from minigrad.training.sections import validate
 from minigrad.training.task import Task
-from minigrad.training.translation_config import Split, TokenizerSettings, TranslationConfig
+from minigrad.training.translation_config import TokenizerSettings, TranslationConfig
 from minigrad.training.translator import Translator
 from minigrad.training.vocabulary import Vocabulary
 
@@ -60,9 +60,8 @@ class Translation(Task):
         if "valid" in held_out:
             valid = tokenise_validation(held_out["valid"], vocabulary, data)
             self._splits["valid"] = valid, self._batcher(valid, None)
-        train, mixture = corpora.tokenised(
-            vocabulary, config.output / "tokenised", refuse_other_data
-        )
+        cache = RunFolder(config.output).tokenised
+        train, mixture = corpora.tokenised(vocabulary, cache, refuse_other_data)
         self._splits["train"] = train, self._batcher(train, mixture)
 
     def training_batches(
@@ -138,10 +137,6 @@ class Translation(Task):
 
         for rows in batcher.plan(random)[skip:]:
             yield partial(make, rows), int(pairs.lengths[rows, 1].sum())
-
-
-def _read(split: Split, key: str) -> Block:
-    return joined(open_corpus(split, key))
 
 
 def _existing_vocabulary(config: TranslationConfig, resumed: Path | None) -> Vocabulary | None:

@@ -53,7 +53,7 @@ def test_cmudict_runs_by_name_in_an_empty_folder(tmp_path, monkeypatch, capsys):
         ("train toy.yaml data.valid.source=missing", "missing: No such file"),
         ("train toy.yaml data.valid.source=train.src", "has 40 lines"),
         ("train toy.yaml data.train.source=empty data.train.target=empty", "no line"),
-        ("train toy.yaml data.max_length=1", "every pair is longer"),
+        ("train toy.yaml data.max_length=1", "no pair is left, as there are 8 with over 1 tokens"),
         ("train toy.yaml device=tpu", "unknown device 'tpu'"),
         ("train toy.yaml model.heads=5", "heads"),
         ("train toy.yaml model.dropout=2", "dropout"),

@@ -3,13 +3,17 @@ import gzip
 import pytest
 
 from minigrad.data import InputError
-from minigrad.data.text import read_parallel, read_text, split_lines
+from minigrad.data.text import read_parallel, read_text
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.training.translation_config import TokenizerSettings
 from minigrad.training.vocabulary import Vocabulary
 
 NOT_LINE_ENDS = ["\r", "\u2028", "\x85", "\f"]
 TOKENIZERS = ["sentencepiece", "whitespace", "character"]
+
+
+def lines_in(path):
+    return read_parallel(path, path)[0]
 
 
 @pytest.mark.parametrize(
@@ -27,13 +31,13 @@ TOKENIZERS = ["sentencepiece", "whitespace", "character"]
 def test_files_as_people_save_them(tmp_path, text, name):
     content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
     (tmp_path / name).write_bytes(content)
-    assert split_lines(read_text(tmp_path / name)) == ["the cat", "sat"]
+    assert lines_in(tmp_path / name) == ["the cat", "sat"]
 
 
 @pytest.mark.parametrize("character", NOT_LINE_ENDS)
 def test_only_a_line_feed_ends_a_line(tmp_path, character):
     (tmp_path / "text").write_bytes(f"a{character}b\n\nc\n".encode())
-    assert split_lines(read_text(tmp_path / "text")) == [f"a{character}b", "", "c"]
+    assert lines_in(tmp_path / "text") == [f"a{character}b", "", "c"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_dtypes import finfo, iinfo
 
-from minigrad import autograd, cuda, functional, nn, optim, sparse
+from minigrad import autograd, cuda, distributed, functional, nn, optim, sparse
 from minigrad.autograd import (
     Context,
     Function,
@@ -24,6 +24,7 @@ from minigrad.autograd.modes import (
     inference_mode,
     is_grad_enabled,
     no_grad,
+    set_grad_enabled,
 )
 from minigrad.autograd.replaceable import replaceable
 from minigrad.backend.devices import as_device as device
@@ -44,6 +45,7 @@ from minigrad.backend.dtypes import float32 as float
 from minigrad.backend.dtypes import float64 as double
 from minigrad.backend.dtypes import int32 as int
 from minigrad.backend.dtypes import int64 as long
+from minigrad.debugging import detect_anomaly, profile, to_graphviz
 from minigrad.functional import linalg, toplevel
 from minigrad.functional.fusing import fuse
 from minigrad.functional.toplevel import *  # noqa: F403
@@ -60,7 +62,9 @@ __all__ = [
     "bool",
     "compile",
     "cuda",
+    "detect_anomaly",
     "device",
+    "distributed",
     "double",
     "enable_grad",
     "finfo",
@@ -92,8 +96,11 @@ __all__ = [
     "once_differentiable",
     "optim",
     "pi",
+    "profile",
     "replaceable",
+    "set_grad_enabled",
     "sparse",
+    "to_graphviz",
     "uint8",
 ]
 __all__ += vars(toplevel)["__all__"]

@@ -18,7 +18,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/extending.md", "docs/distributed.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/extending.md", "docs/distributed.md", "docs/debugging.md"]
+)
 def test_python_examples_run(page, device, tmp_path, monkeypatch):
     monkeypatch.setattr("minigrad.cuda.is_available", lambda: device == "cuda")
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")

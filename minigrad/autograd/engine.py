@@ -1,11 +1,12 @@
 """The backward pass: visit the graph's nodes from newest to oldest, summing gradients."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
 from minigrad.autograd.function import Context, Edge, edge_of, quietly
-from minigrad.autograd.modes import using
+from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Storage, Variable, describe, wrap
 from minigrad.backend.devices import as_device, namespace
@@ -150,7 +151,10 @@ def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variab
                 shape, dtype, is_cuda = form
                 xp = namespace(as_device("cuda" if is_cuda else "cpu"))
                 arrived[output] = wrap(xp.zeros(shape, dtype))
-    returned = node._function.backward(node, *arrived)
+    if mode.monitor:
+        returned = mode.monitor.derivative(node, partial(node._function.backward, node), arrived)
+    else:
+        returned = node._function.backward(node, *arrived)
     gradients = returned if isinstance(returned, tuple) else (returned,)
     if len(gradients) != len(node._edges):
         raise RuntimeError(

@@ -142,6 +142,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         if not mode.quiet:
+            if mode.monitor:
+                return mode.monitor.operation(cls.__name__, cls.apply, args)
             return quietly(cls.apply, *args)
         if not mode.grad_enabled:
             return _results(cls, cls.forward(_Unrecorded(len(args)), *args), args)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ContextDecorator
 from typing import Any, Self, TypeVar, overload
 
+from minigrad.autograd.monitor import Monitor
 from minigrad.autograd.trace import Trace
 from minigrad.backend.dtypes import HALVES, DType, bfloat16
 
@@ -15,6 +16,7 @@ class Mode(threading.local):
     grad_enabled: bool = True
     autocast: DType | None = None
     trace: Trace | None = None
+    monitor: Monitor | None = None
     kernels_enabled: bool = True
     quiet: bool = False  # NumPy's warnings are off already
 
@@ -41,6 +43,21 @@ class using(ContextDecorator):
         return type(self)(**self._settings)
 
 
+class _Switched(using):
+    """Takes effect when it is made, unless it goes on to decorate a function."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __call__(self, function: Decorated) -> Decorated:
+        self.__exit__()
+        return using(**self._settings)(function)
+
+
 @overload
 def no_grad() -> using: ...
 @overload
@@ -58,6 +75,11 @@ def inference_mode(mode: bool = True) -> using:
 def enable_grad() -> using:
     """Record the graph again inside `no_grad`."""
     return using(grad_enabled=True)
+
+
+def set_grad_enabled(mode: bool) -> using:
+    """Record the graph or not: from now on, or until the end of a `with` block."""
+    return _Switched(grad_enabled=bool(mode))
 
 
 def is_grad_enabled() -> bool:

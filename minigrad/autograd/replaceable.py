@@ -33,6 +33,8 @@ def replaceable(formula: Formula) -> Formula:
 
     @wraps(formula)
     def dispatch(*args: Any) -> Any:
+        if mode.monitor and not mode.quiet:
+            return mode.monitor.operation(formula.__name__, dispatch, args)
         first = args[0] if isinstance(args[0], Variable) else args[0][0]
         if not first.is_cuda or not mode.kernels_enabled:
             return formula(*args)

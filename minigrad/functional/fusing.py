@@ -116,7 +116,7 @@ def _trace(
         if form.gradient is not None:
             leaves.append((x.requires_grad_(), form.gradient))
     try:
-        with using(grad_enabled=True, kernels_enabled=False, trace=None):
+        with using(grad_enabled=True, kernels_enabled=False, trace=None, monitor=None):
             y = _step_by_step(formula, dtype, *args)
             if not isinstance(y._array, Symbol):
                 raise NotElementwise("its result does not come from its arguments")

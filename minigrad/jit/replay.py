@@ -33,6 +33,8 @@ def compile(function: Step) -> Step:
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if mode.trace is not None:  # part of an outer recording
             return function(*args, **kwargs)
+        if mode.monitor:  # It must see every operation.
+            return map_leaves(_copy, function(*args, **kwargs))
         leaves: list[Any] = []
         nesting = flatten((args, kwargs), leaves)
         key = nesting, *map(_form, leaves), mode.grad_enabled, mode.autocast, mode.kernels_enabled

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from minigrad.autograd.modes import no_grad, refuse_in_compile, watch
+from minigrad.autograd.modes import mode, no_grad, refuse_in_compile, watch
 from minigrad.autograd.trace import Attributes
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
@@ -46,6 +47,11 @@ class Module:
     forward: Callable[..., Any]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if mode.monitor:
+            return mode.monitor.module(self, partial(self._call, args, kwargs))
+        return self._call(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._watch()
         if self._hooks:
             return call_with_hooks(self, self._hooks, args, kwargs)

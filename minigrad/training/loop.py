@@ -230,7 +230,7 @@ class Trainer:
         if not wanted:
             yield
             return
-        with debugging.profile() as profile:
+        with debugging.profile(self.model) as profile:
             yield
         if world.rank == 0:
             write_atomically(self.folder.profile, f"{profile.table()}\n".encode())

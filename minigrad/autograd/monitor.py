@@ -1,0 +1,21 @@
+"""The place from which a debugging tool follows operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from minigrad.autograd.function import Context
+
+Run = Callable[..., Any]
+
+
+class Monitor(Protocol):
+    """Each method returns what `run` does. Operations inside another are not reported."""
+
+    def operation(self, name: str, run: Run, args: Sequence[Any]) -> Any: ...
+
+    def derivative(self, node: Context, run: Run, gradients: Sequence[Any]) -> Any: ...
+
+    def module(self, module: object, run: Callable[[], Any]) -> Any: ...

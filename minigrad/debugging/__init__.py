@@ -1,0 +1,7 @@
+"""Where the time goes, where a NaN came from, and what a graph looks like."""
+
+from minigrad.debugging.anomalies import detect_anomaly
+from minigrad.debugging.graphviz import to_graphviz
+from minigrad.debugging.profiler import profile
+
+__all__ = ["detect_anomaly", "profile", "to_graphviz"]

@@ -1,0 +1,109 @@
+"""Time and memory, by operation and by module."""
+
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from minigrad import nn
+from minigrad.autograd import Context
+from minigrad.autograd.modes import using
+from minigrad.autograd.monitor import Run
+from minigrad.backend import replacements
+from minigrad.debugging.monitoring import node_of, unmonitored, variables_in
+
+OUTSIDE = "(outside modules)"
+
+
+class Span(NamedTuple):
+    """One operation, or its derivative."""
+
+    operation: str
+    module: str
+    milliseconds: Callable[[], float]  # waits for the GPU
+    allocations: list[int]  # their sizes, on the GPU
+
+
+class Profile:
+    """What `profile` gives."""
+
+    def __init__(self, spans: list[Span], calls: list[replacements.Call]) -> None:
+        self._spans, self._calls = spans, calls
+
+    def table(self) -> str:
+        """The operations and the modules, slowest first, and what ran without its kernel."""
+        parts = ["\n".join(self._rows(key)) for key in ("operation", "module")]
+        if declined := Counter(call for call in self._calls if call.declined):
+            reasons = [f"{n} x {call.formula}: {call.declined}" for call, n in declined.items()]
+            parts.append("\n".join(["ran as formulas on the GPU", *reasons]))
+        return "\n\n".join(parts)
+
+    def _rows(self, key: str) -> Iterator[str]:
+        groups = defaultdict(list)
+        for span in self._spans:
+            groups[getattr(span, key)].append(span)
+        times = {name: sum(span.milliseconds() for span in own) for name, own in groups.items()}
+        width = max(map(len, [key, *groups]))
+        counted = any(span.allocations for span in self._spans)
+        yield f"{key:<{width}}      ms  share  calls" + "  allocations      MB" * counted
+        for name in sorted(groups, key=times.__getitem__, reverse=True):
+            sizes = [size for span in groups[name] for size in span.allocations]
+            share = times[name] / (sum(times.values()) or 1)
+            row = f"{name:<{width}}{times[name]:8.2f}{share:7.0%}{len(groups[name]):7}"
+            yield row + f"{len(sizes):13}{sum(sizes) / 1e6:8.1f}" * counted
+
+
+@contextmanager
+def profile(model: nn.Module | None = None) -> Iterator[Profile]:
+    """Measure the block's operations. `mg.compile` runs its function as it is.
+
+    The modules of `model` go by their paths, and others by their classes.
+    """
+    recorder = Recorder(model)
+    with using(monitor=recorder), replacements.observe() as calls:
+        yield Profile(recorder.spans, calls)
+
+
+class Recorder:
+    def __init__(self, model: nn.Module | None) -> None:
+        self.spans: list[Span] = []
+        self._paths: dict[object, str] = {
+            module: re.sub(r"(?<=\.)\d+(?=\.)", "*", path)  # The layers of a stack share rows.
+            for path, module in (() if model is None else model.named_modules())
+        }
+        self._module = OUTSIDE
+        self._owners: WeakKeyDictionary[Context, str] = WeakKeyDictionary()
+
+    def operation(self, name: str, run: Run, args: Sequence[Any]) -> Any:
+        results = self._measure(name, self._module, run, args)
+        if node := node_of(results):
+            self._owners.setdefault(node, self._module)
+        return results
+
+    def derivative(self, node: Context, run: Run, gradients: Sequence[Any]) -> Any:
+        owner = self._owners.get(node, OUTSIDE)
+        return self._measure(f"{node._name} backward", owner, run, gradients)
+
+    def module(self, module: object, run: Callable[[], Any]) -> Any:
+        outer, self._module = self._module, self._paths.get(module) or type(module).__name__
+        try:
+            return run()
+        finally:
+            self._module = outer
+
+    def _measure(self, name: str, module: str, run: Run, args: Sequence[Any]) -> Any:
+        if any(x.is_cuda for x in variables_in(args)):
+            from minigrad.cuda.measuring import Measurement
+
+            with Measurement(f"{module}: {name}") as measured:
+                results = unmonitored(run, args)
+            self.spans.append(Span(name, module, measured.milliseconds, measured.allocations))
+        else:
+            began = time.perf_counter()
+            results = unmonitored(run, args)
+            elapsed = 1e3 * (time.perf_counter() - began)
+            self.spans.append(Span(name, module, lambda: elapsed, []))
+        return results

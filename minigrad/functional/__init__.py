@@ -11,6 +11,7 @@ from minigrad.functional.attention import (
     scaled_dot_product_attention as scaled_dot_product_attention,
 )
 from minigrad.functional.batches import *
+from minigrad.functional.distances import *
 from minigrad.functional.dropping import dropout as dropout
 from minigrad.functional.dropping import dropout_with_mask as dropout_with_mask
 from minigrad.functional.entropy import cross_entropy as cross_entropy
@@ -26,6 +27,7 @@ from minigrad.functional.packed import packed_attention as packed_attention
 from minigrad.functional.products import linear as linear
 from minigrad.functional.products import linear_relu as linear_relu
 from minigrad.functional.rows import embedding as embedding
+from minigrad.functional.sampling import gumbel_softmax as gumbel_softmax
 from minigrad.functional.scaling import *
 from minigrad.functional.scattering import one_hot as one_hot
 from minigrad.functional.toplevel import *

@@ -5,7 +5,7 @@ import math
 from minigrad.autograd.modes import using
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import HALVES, bool_, widened
-from minigrad.functional.arguments import check_floats, check_variables, refuse
+from minigrad.functional.arguments import check_floats, check_variables
 from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
@@ -30,11 +30,13 @@ def scaled_dot_product_attention(
     """dropout(softmax(scale Q K^T + mask)) V: (..., T, W), (..., S, W), (..., S, U) -> (..., T, U).
 
     A boolean mask is true for "attend", and a float one is added. A query with no key gives zeros.
+    With `enable_gqa`, keys and values may have fewer heads than queries.
     """
     name = "scaled_dot_product_attention"
-    refuse(name, enable_gqa=enable_gqa)
     q, k, v = checked_operands(name, query, key, value, dropout_p)
     check_variables(name, q, attn_mask)
+    if enable_gqa:
+        k, v = (_shared_among(name, x, q) for x in (k, v))
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.size(-2) != v.size(-2):
         raise ValueError(f"{name}: shapes {q.shape}, {k.shape} and {v.shape} do not fit together")
     if attn_mask is None and _suits_the_kernels(q, k, v):
@@ -49,6 +51,13 @@ def scaled_dot_product_attention(
         else:
             weights = _masked_softmax(name, scores, attn_mask)
         return dropout(cast(weights, v.dtype), dropout_p) @ v
+
+
+def _shared_among(name: str, x: Variable, q: Variable) -> Variable:
+    """Each head of keys or values, repeated for its group of query heads."""
+    if min(x.ndim, q.ndim) < 3 or x.size(-3) == 0 or q.size(-3) % x.size(-3):
+        raise ValueError(f"{name}: the heads of shape {x.shape} do not divide those of {q.shape}")
+    return x.repeat_interleave(q.size(-3) // x.size(-3), -3)
 
 
 def _scores(q: Variable, k: Variable) -> Variable:

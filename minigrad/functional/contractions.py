@@ -4,15 +4,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 from minigrad.autograd.variable import Variable
-from minigrad.functional.arguments import broadcasts_to, check_variables
+from minigrad.functional.arguments import axis_of, broadcasts_to, check_variables
 from minigrad.functional.casting import cast, lower, widen
 from minigrad.functional.matrices import diagonal
 from minigrad.functional.products import matmul
 
-__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "mm", "mv", "outer"]
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "mm", "mv", "outer", "tensordot"]
 
 
 def dot(input: Variable, other: Variable) -> Variable:
@@ -58,6 +59,22 @@ def outer(input: Variable, vec2: Variable) -> Variable:
     if input.ndim != 1 or vec2.ndim != 1:
         raise ValueError(f"outer: expected vectors, but got shapes {input.shape} and {vec2.shape}")
     return input.unsqueeze(1) * vec2
+
+
+def tensordot(a: Variable, b: Variable, dims: int | Sequence[Sequence[int]] = 2) -> Variable:
+    """Multiply, and sum over a's last `dims` axes and b's first, or over two lists of axes."""
+    check_variables("tensordot", a, b)
+    ours, theirs = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
+    if len(ours) != len(theirs) or (isinstance(dims, int) and dims < 0):
+        raise ValueError(f"tensordot: dims {dims} do not pair the axes of a with those of b")
+    left, right = ascii_lowercase[: a.ndim], list(ascii_uppercase[: b.ndim])
+    for i, j in zip(ours, theirs, strict=True):
+        right[axis_of("tensordot", j, b.ndim)] = left[axis_of("tensordot", i, a.ndim)]
+    letters = left + "".join(right)
+    kept = "".join(c for c in letters if letters.count(c) == 1)
+    if len(kept) != len(letters) - 2 * len(ours):
+        raise ValueError(f"tensordot: dims {dims} name an axis twice")
+    return einsum(f"{left},{''.join(right)}->{kept}", a, b)
 
 
 def _product(name: str, a: Variable, b: Variable, ranks: tuple[int, int]) -> Variable:

@@ -17,6 +17,7 @@ __all__ = [
     "eye",
     "full",
     "full_like",
+    "is_floating_point",
     "is_tensor",
     "linspace",
     "numel",
@@ -44,6 +45,10 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
 
 def numel(input: Variable) -> int:
     return input.numel()
+
+
+def is_floating_point(input: Variable) -> bool:
+    return input.is_floating_point()
 
 
 def is_tensor(obj: object) -> bool:
@@ -102,12 +107,12 @@ def new_full(input: Variable, size: Any, fill_value: float, **options: Any) -> V
     return full(size, fill_value, **like(input, options))
 
 
-def new_zeros(input: Variable, *size: Any, **options: Any) -> Variable:
-    return new_full(input, shape_of(size), 0, **options)
+def new_zeros(input: Variable, *sizes: Any, size: Any = (), **options: Any) -> Variable:
+    return new_full(input, shape_of(sizes or [size]), 0, **options)
 
 
-def new_ones(input: Variable, *size: Any, **options: Any) -> Variable:
-    return new_full(input, shape_of(size), 1, **options)
+def new_ones(input: Variable, *sizes: Any, size: Any = (), **options: Any) -> Variable:
+    return new_full(input, shape_of(sizes or [size]), 1, **options)
 
 
 def like(x: Variable, options: dict[str, Any]) -> dict[str, Any]:

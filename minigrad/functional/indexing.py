@@ -154,11 +154,13 @@ def take_along_dim(input: Variable, indices: Variable, dim: int | None = None) -
     """`gather`, with the other axes broadcast. Without `dim`, both are flattened."""
     if dim is None:
         input, indices, dim = input.flatten(), indices.flatten(), 0
+    check_integers("take_along_dim", "indices", indices)
     axis = axis_of("take_along_dim", dim, input.ndim)
     if indices.ndim != input.ndim:
         raise ValueError(f"take_along_dim: cannot index {input.shape} by shape {indices.shape}")
     pairs = enumerate(zip(input.shape, indices.shape, strict=True))
     sizes = [-1 if a == axis else m if n == 1 else n for a, (n, m) in pairs]
+    indices = where(indices < 0, cast(indices, int64) + input.shape[axis], indices)
     return gather(input.expand(sizes), axis, indices.expand(sizes))
 
 

@@ -58,7 +58,8 @@ def setitem(x: Variable, index: Any, value: Any) -> None:
         copy_(Slice.apply(x, parsed.basic), value)
 
 
-def copy_(x: Variable, source: Variable) -> Variable:
+def copy_(x: Variable, source: Variable, non_blocking: bool = False) -> Variable:
+    """An upload never blocks."""
     return edit(x, lambda _, source: clone(fitted(source.to(x), x.shape)), source)
 
 

@@ -16,6 +16,7 @@ from minigrad.functional.arguments import Dims, axes_of, check_floats, refuse
 from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import eye
+from minigrad.functional.keywords import with_synonyms
 
 __all__ = ["inv", "lstsq", "norm", "pinv", "solve", "vector_norm"]
 
@@ -101,10 +102,12 @@ def lstsq(A: Variable, B: Variable, rcond: float | None = None) -> LeastSquares:
     return LeastSquares(solution, cast(residuals, A.dtype), rank, cast(singular_values, A.dtype))
 
 
+@with_synonyms
 def vector_norm(x: Variable, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> Variable:
     return reductions.norm(x, ord, dim, keepdim)
 
 
+@with_synonyms
 def norm(
     A: Variable, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False
 ) -> Variable:

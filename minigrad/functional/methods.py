@@ -30,6 +30,7 @@ from minigrad.functional import (
     joining,
     keywords,
     matrices,
+    merging,
     products,
     reductions,
     sampling,
@@ -254,6 +255,7 @@ class Methods:
     select = indexing.select
     scatter = scattering.scatter
     scatter_add = scattering.scatter_add
+    scatter_reduce = merging.scatter_reduce
     index_add = scattering.index_add
     index_copy = scattering.index_copy
     index_fill = scattering.index_fill
@@ -298,6 +300,7 @@ class Methods:
     triu_ = _in_place(matrices.triu)
     scatter_ = _in_place(scattering.scatter)
     scatter_add_ = _in_place(scattering.scatter_add)
+    scatter_reduce_ = _in_place(merging.scatter_reduce)
     index_add_ = _in_place(scattering.index_add)
     index_copy_ = _in_place(scattering.index_copy)
     index_fill_ = _in_place(scattering.index_fill)
@@ -354,6 +357,9 @@ class Methods:
 
     def __index__(self: Any) -> builtins.int:
         return operator.index(self.item())
+
+    def __contains__(self: Any, element: Operand) -> builtins.bool:
+        return bool(comparisons.eq(self, element).any())
 
     def __pos__(self: Any) -> Variable:
         return self

@@ -1,4 +1,4 @@
-"""Draws from distributions other than the standard uniform and normal. None has a gradient."""
+"""Draws from distributions other than the standard uniform and normal. Noise has no gradient."""
 
 import math
 from typing import Any
@@ -93,6 +93,20 @@ def multinomial(input: Variable, num_samples: int, replacement: bool = False) ->
     totals = cumsum(weights, -1)
     points = _random_fractions((*input.shape[:-1], num_samples), input.device) * totals[..., -1:]
     return minimum(searchsorted(totals, points, right=True), input.shape[-1] - 1)
+
+
+def gumbel_softmax(
+    logits: Variable, tau: float = 1, hard: bool = False, *, dim: int = -1
+) -> Variable:
+    """softmax((logits + Gumbel noise) / tau). With `hard` it is one-hot, with that gradient."""
+    check_floats("gumbel_softmax", logits)
+    check_values(f"gumbel_softmax: tau must be above 0, not {tau}", tau > 0)
+    x = widen(logits)
+    noise = -exponential_like(x).clamp(1e-30).log()
+    y = ((x + cast(noise, x.dtype)) / tau).softmax(dim)
+    if hard:
+        y = y.new_zeros(y.shape).scatter(dim, y.argmax(dim, True), 1.0) + (y - y.detach())
+    return cast(y, logits.dtype)
 
 
 def normal_like(input: Variable, mean: float = 0.0, std: float = 1.0) -> Variable:

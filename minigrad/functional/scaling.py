@@ -1,20 +1,20 @@
-"""Normalisation by groups of channels, by the root mean square and by a norm; and distances."""
+"""Normalisation by groups of channels, by the root mean square and by a norm."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import widened
-from minigrad.functional.arguments import Dims, axes_of, check_floats, check_shape, shape_of
+from minigrad.functional.arguments import Dims, axes_of, check_floats, check_shape, refuse, shape_of
 from minigrad.functional.casting import autocast_dtype, cast, widen
 from minigrad.functional.chains import addcmul
 from minigrad.functional.fusing import fuse
 from minigrad.functional.normalization import LayerNorm
-from minigrad.functional.pointwise import check_broadcast, result_type
-from minigrad.functional.views import as_rows, broadcast_tensors
+from minigrad.functional.views import as_rows
 
-__all__ = ["cosine_similarity", "group_norm", "normalize", "pairwise_distance", "rms_norm"]
+__all__ = ["group_norm", "instance_norm", "normalize", "rms_norm"]
 
 
 def group_norm(
@@ -41,6 +41,26 @@ def group_norm(
     elif bias is not None:
         y = y + bias.reshape(along)
     return cast(y, autocast_dtype(input))
+
+
+def instance_norm(
+    input: Variable,
+    running_mean: Variable | None = None,
+    running_var: Variable | None = None,
+    weight: Variable | None = None,
+    bias: Variable | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Variable:
+    """`group_norm` with a group for each channel. It keeps no running statistics."""
+    name = "instance_norm"
+    refuse(name, running_mean=running_mean is not None, running_var=running_var is not None)
+    refuse(name, use_input_stats=not use_input_stats)
+    check_floats(name, input, weight, bias)
+    if math.prod(input.shape[2:]) == 1:
+        raise ValueError(f"{name}: each channel of shape {input.shape} has only one value")
+    return group_norm(input, input.shape[1], weight, bias, eps)
 
 
 @fuse
@@ -74,20 +94,3 @@ def normalize(input: Variable, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12
     check_floats("normalize", input)
     x, axes = widen(input), axes_of("normalize", dim, input.ndim)
     return cast(x / x.norm(p, axes, keepdim=True).clamp(eps), input.dtype)
-
-
-def cosine_similarity(x1: Variable, x2: Variable, dim: int = 1, eps: float = 1e-8) -> Variable:
-    check_floats("cosine_similarity", x1, x2)
-    check_broadcast("cosine_similarity", x1, x2)
-    axes = axes_of("cosine_similarity", dim, max(x1.ndim, x2.ndim))
-    a, b = (normalize(x, 2, axes, eps) for x in broadcast_tensors(widen(x1), widen(x2)))
-    return cast((a * b).sum(axes), result_type(x1, x2))
-
-
-def pairwise_distance(
-    x1: Variable, x2: Variable, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
-) -> Variable:
-    """norm(x1 - x2 + eps, p) along the last axis."""
-    check_floats("pairwise_distance", x1, x2)
-    check_broadcast("pairwise_distance", x1, x2)
-    return cast((widen(x1) - widen(x2) + eps).norm(p, -1, keepdim), result_type(x1, x2))

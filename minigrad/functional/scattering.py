@@ -28,14 +28,14 @@ def scatter(
     given = [x for x in (src, value) if x is not None]
     if len(given) != 1:
         raise TypeError("scatter: give either src or value")
-    places = _places("scatter", input, dim, index)
-    return with_places(input, places.data, _source("scatter", input, index, given[0]))
+    places = flat_places("scatter", input, dim, index)
+    return with_places(input, places.data, covered_part("scatter", input, index, given[0]))
 
 
 def scatter_add(input: Variable, dim: int, index: Variable, src: Variable) -> Variable:
     """A copy with y[i, index[i, j]] += src[i, j] for dim 1, and likewise for any dim and rank."""
-    places = _places("scatter_add", input, dim, index).flatten()
-    src = _source("scatter_add", input, index, src).expand(index.shape)
+    places = flat_places("scatter_add", input, dim, index).flatten()
+    src = covered_part("scatter_add", input, index, src).expand(index.shape)
     return _added(input.flatten(), places, src.flatten(), 1).reshape(input.shape)
 
 
@@ -74,7 +74,7 @@ def _added(x: Variable, index: Variable, rows: Variable, alpha: float) -> Variab
     return cast(x.add(AddRows.apply(rows, index, len(x)), alpha=alpha), x.dtype)
 
 
-def _places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
+def flat_places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
     """For each element of the index, the flat place in x that it names."""
     check_variables(name, x, index)
     check_integers(name, "index", index)
@@ -91,7 +91,7 @@ def _places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
     return places
 
 
-def _source(name: str, x: Variable, index: Variable, src: Operand) -> Variable:
+def covered_part(name: str, x: Variable, index: Variable, src: Operand) -> Variable:
     """The part of `src` that the index covers."""
     if not isinstance(src, Variable):
         return x.new_full((), src)

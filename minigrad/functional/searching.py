@@ -10,12 +10,21 @@ from minigrad.functional import arithmetic
 from minigrad.functional.arguments import check_integers, check_shape, check_variables, refuse
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
-from minigrad.functional.pointwise import Operand
+from minigrad.functional.pointwise import Operand, result_type
 from minigrad.functional.rows import take_rows
 from minigrad.functional.scattering import index_add
 from minigrad.functional.views import broadcast_tensors
 
-__all__ = ["bincount", "bucketize", "masked_select", "nonzero", "searchsorted", "unique", "where"]
+__all__ = [
+    "bincount",
+    "bucketize",
+    "isin",
+    "masked_select",
+    "nonzero",
+    "searchsorted",
+    "unique",
+    "where",
+]
 
 
 def nonzero(input: Variable, *, as_tuple: bool = False) -> Any:
@@ -59,6 +68,19 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def isin(elements: Variable, test_elements: Operand, *, invert: bool = False) -> Variable:
+    """Whether each element is among `test_elements`."""
+    check_variables("isin", elements)
+    if not isinstance(test_elements, Variable):
+        found = elements == test_elements
+    elif test_elements.numel() == 0:
+        found = elements.new_zeros(elements.shape, dtype=bool_)
+    else:
+        rows = test_elements.detach().flatten().sort().values
+        found = take_rows(rows, searchsorted(rows, elements).clamp(max=len(rows) - 1)) == elements
+    return ~found if invert else found
+
+
 def bincount(input: Variable, weights: Variable | None = None, minlength: int = 0) -> Variable:
     """How often each whole number occurs in a vector, or the sum of its weights."""
     check_integers("bincount", "input", input)
@@ -71,11 +93,18 @@ def bincount(input: Variable, weights: Variable | None = None, minlength: int = 
     return index_add(weights.new_zeros(bins), 0, input, weights)
 
 
-def searchsorted(sorted_sequence: Variable, input: Variable, *, right: bool = False) -> Variable:
+def searchsorted(
+    sorted_sequence: Variable, input: Operand, *, right: bool = False, side: str | None = None
+) -> Variable:
     """How many of a sorted row's elements lie below each value, or with `right`, not above it.
 
     Shapes: (S,) and any, or (..., S) and (..., N) with the same leading sizes.
     """
+    if side not in (None, "right", None if right else "left"):
+        raise ValueError(f"searchsorted: side={side!r} does not go with right={right}")
+    right = right or side == "right"
+    if not isinstance(input, Variable):
+        input = sorted_sequence.new_full((), input, dtype=result_type(sorted_sequence, input))
     check_variables("searchsorted", sorted_sequence, input)
     rows, leading = sorted_sequence.detach(), sorted_sequence.shape[:-1]
     if rows.ndim == 0 or (leading and leading != input.shape[:-1]):
@@ -88,11 +117,12 @@ def searchsorted(sorted_sequence: Variable, input: Variable, *, right: bool = Fa
     for bit in reversed(range(length.bit_length())):
         tried = arithmetic.minimum(found + 2**bit, length)
         probe = take_rows(flat, firsts + (tried - 1))
-        found = arithmetic.where(probe > input if right else probe >= input, found, tried)
+        beyond = (probe > input if right else probe >= input) | (probe != probe)  # NaN sorts last
+        found = arithmetic.where(beyond, found, tried)
     return found
 
 
-def bucketize(input: Variable, boundaries: Variable, *, right: bool = False) -> Variable:
+def bucketize(input: Operand, boundaries: Variable, *, right: bool = False) -> Variable:
     """`searchsorted`, with its arguments the other way round."""
     return searchsorted(boundaries, input, right=right)
 

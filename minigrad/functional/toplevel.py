@@ -14,11 +14,13 @@ from minigrad.functional.chains import *
 from minigrad.functional.comparisons import *
 from minigrad.functional.contractions import *
 from minigrad.functional.creation import *
+from minigrad.functional.distances import cdist as cdist
 from minigrad.functional.division import *
 from minigrad.functional.exchange import *
 from minigrad.functional.indexing import *
 from minigrad.functional.joining import *
 from minigrad.functional.matrices import *
+from minigrad.functional.merging import *
 from minigrad.functional.probabilities import log_softmax as log_softmax
 from minigrad.functional.probabilities import softmax as softmax
 from minigrad.functional.products import matmul as matmul

@@ -9,26 +9,22 @@ from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.inplace import edit
 from minigrad.nn.module import Module, Parameter
+from minigrad.nn.operation import Operation
 
 
-class Activation(Module):
-    """A function with its settings. `inplace` is honoured, but saves neither time nor memory."""
+class Activation(Operation):
+    """`inplace` is honoured, but saves neither time nor memory."""
 
     def __init__(
         self, function: Callable[..., Variable], inplace: bool = False, **settings: Any
     ) -> None:
-        super().__init__()
-        self._function, self._names, self.inplace = function, tuple(settings), inplace
-        vars(self).update(settings)
+        super().__init__(function, **settings)
+        self.inplace = inplace
 
-    def forward(self, input: Variable) -> Variable:
-        settings = {name: getattr(self, name) for name in self._names}
+    def forward(self, input: Variable) -> Variable:  # type: ignore[override]
         if self.inplace:
-            return edit(input, self._function, **settings)
-        return self._function(input, **settings)
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._names)
+            return edit(input, self._function, **self._settings())
+        return self._function(input, **self._settings())
 
 
 class ReLU(Activation):

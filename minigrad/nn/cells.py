@@ -81,8 +81,9 @@ class Recurrent(Module):
         check_floats(name, input)
         if input.ndim not in ranks or input.size(-1) != self.input_size:
             raise ValueError(
-                f"{name}: the input has shape {input.shape}, but must have {ranks[0]} or "
-                f"{ranks[1]} dimensions, and {self.input_size} features in the last"
+                f"{name}: the input has shape {input.shape}, but must have "
+                f"{' or '.join(map(str, ranks))} dimensions, and {self.input_size} features in "
+                "the last"
             )
 
     def _first_state(self, input: Variable, hx: Any, shapes: list[Shape]) -> State:

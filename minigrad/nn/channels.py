@@ -1,4 +1,4 @@
-"""Layers that treat each channel as a whole: batch norm and dropout."""
+"""Layers that treat each channel as a whole: batch norm, instance norm and dropout."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,9 @@ import minigrad.functional as F
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType, int64
-from minigrad.functional.arguments import check_probability, refuse
+from minigrad.functional.arguments import refuse
 from minigrad.nn import init
+from minigrad.nn.layers import Dropout, reset_norm
 from minigrad.nn.module import Module, Parameter
 
 
@@ -49,8 +50,7 @@ class _BatchNorm(Module):
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
-        for parameter in self.parameters():
-            init.constant_(parameter, int(parameter is self.weight))
+        reset_norm(self)
 
     def forward(self, input: Variable) -> Variable:
         return self._normalize(F.batch_norm, input)
@@ -106,17 +106,77 @@ class BatchNormReLU2d(BatchNorm2d):
         return self._normalize(partial(F.batch_norm_relu, residual=residual), input)
 
 
-class Dropout2d(Module):
-    """In training, zero each channel of (N, C, H, W) with probability p."""
+class _InstanceNorm(Module):
+    """Bring each channel of each example to mean 0 and variance 1. N may be absent."""
 
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+    _rank: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
         super().__init__()
-        refuse("Dropout2d", inplace=inplace)
-        check_probability("Dropout2d", "p", p)
-        self.p = p
+        refuse(type(self).__name__, track_running_stats=track_running_stats)
+        self.num_features, self.eps, self.affine = num_features, eps, affine
+        ones = F.ones(num_features, device=device, dtype=dtype)
+        self.weight = Parameter(ones) if affine else None
+        self.bias = Parameter(F.zeros_like(ones)) if affine else None
+
+    reset_parameters = reset_norm
 
     def forward(self, input: Variable) -> Variable:
-        return F.dropout2d(input, self.p, self.training)
+        if input.ndim == self._rank + 1:
+            return self.forward(input.unsqueeze(0)).squeeze(0)
+        if input.ndim != self._rank + 2:
+            raise ValueError(
+                f"{type(self).__name__}: the input has shape {input.shape}, but must have "
+                f"{self._rank + 1} or {self._rank + 2} axes"
+            )
+        return F.instance_norm(input, weight=self.weight, bias=self.bias, eps=self.eps)
 
     def extra_repr(self) -> str:
-        return f"p={self.p}"
+        return f"{self.num_features}, eps={self.eps}, affine={self.affine}"
+
+
+class InstanceNorm1d(_InstanceNorm):
+    _rank = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    _rank = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    _rank = 3
+
+
+class _ChannelDropout(Dropout):
+    _rank: int
+
+    def forward(self, input: Variable) -> Variable:
+        drop = F.dropout1d, F.dropout2d, F.dropout3d
+        return drop[self._rank - 1](input, self.p, self.training, self.inplace)
+
+
+class Dropout1d(_ChannelDropout):
+    """In training, zero each channel of (N, C, L) with probability p."""
+
+    _rank = 1
+
+
+class Dropout2d(_ChannelDropout):
+    """In training, zero each channel of (N, C, H, W) with probability p."""
+
+    _rank = 2
+
+
+class Dropout3d(_ChannelDropout):
+    """In training, zero each channel of (N, C, D, H, W) with probability p."""
+
+    _rank = 3

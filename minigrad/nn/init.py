@@ -26,6 +26,7 @@ __all__ = [
 
 
 def constant_(tensor: Variable, val: float) -> Variable:
+    _check(tensor)
     tensor.detach().fill_(val)
     return tensor
 
@@ -39,11 +40,13 @@ def ones_(tensor: Variable) -> Variable:
 
 
 def uniform_(tensor: Variable, a: float = 0.0, b: float = 1.0) -> Variable:
+    _check(tensor)
     tensor.data = F.rand(tensor.shape, device=tensor.device) * (b - a) + a
     return tensor
 
 
 def normal_(tensor: Variable, mean: float = 0.0, std: float = 1.0) -> Variable:
+    _check(tensor)
     tensor.data = F.randn(tensor.shape, device=tensor.device) * std + mean
     return tensor
 
@@ -79,6 +82,7 @@ def trunc_normal_(
 
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a}, {b} and {std}")
+    _check(tensor)
     # The middle of each step of the generator, as a quantile of 0 would be the bound itself.
     quantiles = F.rand(tensor.shape, dtype=float64).numpy() + 2**-25
     tensor.data = truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std)
@@ -87,6 +91,7 @@ def trunc_normal_(
 
 def orthogonal_(tensor: Variable, gain: float = 1) -> Variable:
     """As a matrix (len(tensor), the rest), its rows or columns are orthogonal, of length `gain`."""
+    _check(tensor)
     rows, columns = len(tensor), _fans(tensor)[0]
     q, r = np.linalg.qr(F.randn(max(rows, columns), min(rows, columns), dtype=float64).numpy())
     q = gain * q * np.copysign(1, r.diagonal())  # QR's own signs would bias the draw
@@ -95,6 +100,7 @@ def orthogonal_(tensor: Variable, gain: float = 1) -> Variable:
 
 
 def eye_(tensor: Variable) -> Variable:
+    _check(tensor)
     if tensor.ndim != 2:
         raise ValueError(f"eye_: expected a matrix, but got shape {tensor.shape}")
     tensor.data = np.eye(len(tensor), tensor.shape[1])
@@ -125,3 +131,11 @@ def _fans(weight: Variable) -> tuple[int, int]:
         raise ValueError(f"a weight needs two or more dimensions, but has shape {weight.shape}")
     outputs, inputs, *window = weight.shape
     return inputs * math.prod(window), outputs * math.prod(window)
+
+
+def _check(tensor: object) -> None:
+    if not isinstance(tensor, Variable):
+        raise TypeError(
+            f"nn.init: expected a Variable, but got {type(tensor).__name__}. "
+            "Pass the parameter itself, and not its .data."
+        )

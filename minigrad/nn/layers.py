@@ -1,13 +1,13 @@
 """Layers: the operations of `minigrad.functional`, holding their parameters and settings."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.arguments import check_probability, refuse, shape_of
-from minigrad.functional.inplace import edit
 from minigrad.nn import init
 from minigrad.nn.module import Module, Parameter
 
@@ -59,9 +59,22 @@ class Embedding(Module):
         super().__init__()
         refuse("Embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = padding_idx
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise IndexError(f"Embedding: padding_idx {padding_idx} is not among {num_embeddings}")
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.weight = Parameter(F.zeros(num_embeddings, embedding_dim, device=device, dtype=dtype))
         self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Variable, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
+        """A layer on the memory of a (V, D) table, which is trained unless `freeze` is true."""
+        if embeddings.ndim != 2:
+            raise ValueError(f"Embedding: expected a matrix, but got shape {embeddings.shape}")
+        layer = cls(len(embeddings), 0, padding_idx)
+        layer.weight, layer.embedding_dim = Parameter(embeddings, not freeze), embeddings.size(1)
+        return layer
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
@@ -73,6 +86,12 @@ class Embedding(Module):
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}"
+
+
+def reset_norm(self: Module) -> None:
+    """Set the weight to 1, and every bias to 0."""
+    for name, parameter in self.named_parameters(recurse=False):
+        init.constant_(parameter, int(name == "weight"))
 
 
 class LayerNorm(Module):
@@ -90,8 +109,11 @@ class LayerNorm(Module):
         super().__init__()
         self.normalized_shape, self.eps = shape_of([normalized_shape]), eps
         ones = F.ones(self.normalized_shape, device=device, dtype=dtype)
+        self.elementwise_affine = elementwise_affine
         self.weight = Parameter(ones) if elementwise_affine else None
         self.bias = Parameter(F.zeros_like(ones)) if elementwise_affine and bias else None
+
+    reset_parameters = reset_norm
 
     def forward(self, input: Variable) -> Variable:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -115,6 +137,8 @@ class RMSNorm(Module):
         self.normalized_shape, self.eps = shape_of([normalized_shape]), eps
         ones = F.ones(self.normalized_shape, device=device, dtype=dtype)
         self.weight = Parameter(ones) if elementwise_affine else None
+
+    reset_parameters = reset_norm
 
     def forward(self, input: Variable) -> Variable:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -144,6 +168,8 @@ class GroupNorm(Module):
         ones = F.ones(num_channels, device=device, dtype=dtype)
         self.weight = Parameter(ones) if affine else None
         self.bias = Parameter(F.zeros_like(ones)) if affine else None
+
+    reset_parameters = reset_norm
 
     def forward(self, input: Variable) -> Variable:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -176,6 +202,8 @@ class AddLayerNorm(Module):
         self.bias = Parameter(F.zeros_like(self.weight)) if bias else None
         self.input_bias = Parameter(F.zeros_like(self.weight)) if input_bias else None
 
+    reset_parameters = reset_norm
+
     def forward(self, input: Variable, residual: Variable) -> tuple[Variable, Variable]:
         return F.add_layer_norm(
             input,
@@ -195,13 +223,11 @@ class AddLayerNorm(Module):
 class Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
-        check_probability("Dropout", "p", p)
+        check_probability(type(self).__name__, "p", p)
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Variable) -> Variable:
-        if self.inplace and self.training:
-            return edit(input, F.dropout, self.p)
-        return F.dropout(input, self.p, self.training)
+        return F.dropout(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
@@ -226,5 +252,10 @@ class Unflatten(Module):
 
 
 class Identity(Module):
+    """It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
     def forward(self, input: Variable) -> Variable:
         return input

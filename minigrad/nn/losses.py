@@ -1,50 +1,31 @@
-"""The losses of `minigrad.functional` as Modules, which take (input, target)."""
-
-from collections.abc import Callable
-from typing import Any
+"""The losses and distances of `minigrad.functional` as Modules."""
 
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
-from minigrad.nn.module import Module
+from minigrad.nn.operation import Operation
 
 
-class Loss(Module):
-    """A function with its settings. Those that are Variables are buffers, and so move with it."""
-
-    def __init__(self, function: Callable[..., Variable], **settings: Any) -> None:
-        super().__init__()
-        self._function, self._names = function, tuple(settings)
-        for name, value in settings.items():
-            if isinstance(value, Variable):
-                self.register_buffer(name, value)
-            else:
-                setattr(self, name, value)
-
-    def forward(self, input: Variable, target: Variable) -> Variable:
-        return self._function(input, target, **{name: getattr(self, name) for name in self._names})
-
-
-class MSELoss(Loss):
+class MSELoss(Operation):
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__(F.mse_loss, reduction=reduction)
 
 
-class L1Loss(Loss):
+class L1Loss(Operation):
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__(F.l1_loss, reduction=reduction)
 
 
-class SmoothL1Loss(Loss):
+class SmoothL1Loss(Operation):
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(F.smooth_l1_loss, reduction=reduction, beta=beta)
 
 
-class HuberLoss(Loss):
+class HuberLoss(Operation):
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(F.huber_loss, reduction=reduction, delta=delta)
 
 
-class CrossEntropyLoss(Loss):
+class CrossEntropyLoss(Operation):
     def __init__(
         self,
         weight: Variable | None = None,
@@ -62,19 +43,19 @@ class CrossEntropyLoss(Loss):
         )
 
 
-class NLLLoss(Loss):
+class NLLLoss(Operation):
     def __init__(
         self, weight: Variable | None = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
         super().__init__(F.nll_loss, weight=weight, ignore_index=ignore_index, reduction=reduction)
 
 
-class BCELoss(Loss):
+class BCELoss(Operation):
     def __init__(self, weight: Variable | None = None, *, reduction: str = "mean") -> None:
         super().__init__(F.binary_cross_entropy, weight=weight, reduction=reduction)
 
 
-class BCEWithLogitsLoss(Loss):
+class BCEWithLogitsLoss(Operation):
     def __init__(
         self,
         weight: Variable | None = None,
@@ -86,6 +67,41 @@ class BCEWithLogitsLoss(Loss):
         super().__init__(function, weight=weight, reduction=reduction, pos_weight=pos_weight)
 
 
-class KLDivLoss(Loss):
+class KLDivLoss(Operation):
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(F.kl_div, reduction=reduction, log_target=log_target)
+
+
+class MarginRankingLoss(Operation):
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
+        super().__init__(F.margin_ranking_loss, margin=margin, reduction=reduction)
+
+
+class CosineEmbeddingLoss(Operation):
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
+        super().__init__(F.cosine_embedding_loss, margin=margin, reduction=reduction)
+
+
+class TripletMarginLoss(Operation):
+    def __init__(
+        self,
+        margin: float = 1.0,
+        p: float = 2.0,
+        eps: float = 1e-6,
+        swap: bool = False,
+        *,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(
+            F.triplet_margin_loss, margin=margin, p=p, eps=eps, swap=swap, reduction=reduction
+        )
+
+
+class CosineSimilarity(Operation):
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__(F.cosine_similarity, dim=dim, eps=eps)
+
+
+class PairwiseDistance(Operation):
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__(F.pairwise_distance, p=p, eps=eps, keepdim=keepdim)

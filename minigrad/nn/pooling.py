@@ -4,27 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import minigrad.functional as F
-from minigrad.autograd.variable import Variable
 from minigrad.functional.images.layout import Sizes
 from minigrad.functional.images.pooling import Counts
-from minigrad.nn.module import Module
+from minigrad.nn.operation import Operation
 
 
-class _Operation(Module):
-    """A layer without parameters, whose attributes are the arguments of its operation."""
+class _Operation(Operation):
+    """Layers that differ only in their operation share a constructor."""
 
     _operation: Callable[..., Any]
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__()
-        self._names = tuple(settings)
-        vars(self).update(settings)
-
-    def forward(self, input: Variable) -> Any:
-        return type(self)._operation(input, **{name: getattr(self, name) for name in self._names})
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._names)
+        super().__init__(type(self)._operation, **settings)
 
 
 class _MaxPool(_Operation):

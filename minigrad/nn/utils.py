@@ -1,4 +1,4 @@
-"""Gradient clipping and activation checkpointing."""
+"""Gradient clipping; also the public home of checkpointing and of packed sequences."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,14 +7,26 @@ from minigrad.autograd.modes import no_grad
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
 from minigrad.functional.casting import widen
+from minigrad.nn.packing import (
+    PackedSequence,
+    pack_padded_sequence,
+    pack_sequence,
+    pad_packed_sequence,
+    pad_sequence,
+)
 from minigrad.nn.recomputing import checkpoint
 
 __all__ = [
+    "PackedSequence",
     "checkpoint",
     "clip_coefficient",
     "clip_grad_norm_",
     "clip_grad_value_",
     "get_total_norm",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
 ]
 
 

@@ -45,3 +45,9 @@ def test_gains_are_pytorchs(torch):
         assert init.calculate_gain(*arguments) == torch.nn.init.calculate_gain(*arguments)
     with pytest.raises(ValueError, match="'gelu' is not one of"):
         init.calculate_gain("gelu")
+
+
+@pytest.mark.parametrize("name", sorted(set(init.__all__) - {"calculate_gain", "constant_"}))
+def test_an_array_in_place_of_its_variable_is_refused(name, device):
+    with pytest.raises(TypeError, match="Pass the parameter itself"):
+        getattr(init, name)(mg.zeros(2, 2, device=device).data)

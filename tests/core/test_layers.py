@@ -82,6 +82,20 @@ SET = [
     ("GroupNorm", 4, 4, 0.1, False),
     ("RMSNorm", 6),
     ("RMSNorm", (4, 6), 0.1, False),
+    ("InstanceNorm1d", 4, 0.1, 0.1, True),
+    ("InstanceNorm2d", 3),
+    ("ConstantPad1d", (1, 2), 0.5),
+    ("ConstantPad2d", 1, 0.5),
+    ("ZeroPad1d", 2),
+    ("ZeroPad2d", (1, 0, -1, 2)),
+    ("ReflectionPad1d", (1, 2)),
+    ("ReflectionPad2d", 2),
+    ("ReplicationPad1d", 2),
+    ("ReplicationPad2d", (1, 0, 2, 1)),
+    ("PixelUnshuffle", 2),
+    ("Unfold", 2, 1, 1, 2),
+    ("Fold", (3, 4), 2),
+    ("Identity", 3, "unused"),
 ]
 
 
@@ -90,11 +104,58 @@ def test_layers_of_one_input(layer, compare):
     compare(lambda nn: getattr(nn, layer[0])(*layer[1:]), 3 * normal(3, 4, 6))
 
 
-@pytest.mark.parametrize("name", ["ReLU", "SiLU", "Dropout"])
+@pytest.mark.parametrize(
+    ("name", "settings", "inputs"),
+    [
+        ("PixelShuffle", (2,), [normal(2, 8, 2, 3)]),
+        ("InstanceNorm3d", (2,), [normal(2, 2, 2, 3, 2)]),
+        ("CosineSimilarity", (0,), [*normal(2, 3, 4)]),
+        ("PairwiseDistance", (3, 0.1, True), [*normal(2, 3, 4)]),
+        ("TripletMarginLoss", (2, 1, 0.1, True), [*normal(3, 5, 4)]),
+        ("MarginRankingLoss", (0.5,), [*normal(2, 3), np.array([1, -1, 1])]),
+        ("CosineEmbeddingLoss", (-0.5,), [*normal(2, 3, 4), np.array([1, -1, -1])]),
+    ],
+)
+def test_layers_of_other_inputs(name, settings, inputs, compare):
+    compare(lambda nn: getattr(nn, name)(*settings), *inputs)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: nn.LayerNorm(4),
+        lambda: nn.AddLayerNorm(4, input_bias=True),
+        lambda: nn.RMSNorm(4),
+        lambda: nn.GroupNorm(2, 4),
+        lambda: nn.BatchNorm1d(4),
+        lambda: nn.InstanceNorm1d(4, affine=True),
+    ],
+)
+def test_a_norm_resets_to_its_first_parameters(build):
+    layer = build()
+    for x in layer.parameters():
+        nn.init.normal_(x)
+    layer.reset_parameters()
+    assert [x.tolist() for x in layer.parameters()] == [x.tolist() for x in build().parameters()]
+
+
+def test_an_embedding_from_a_pretrained_table(device):
+    table, ids = mg.randn(3, 2, device=device), mg.tensor([2, 0], device=device)
+    frozen = nn.Embedding.from_pretrained(table)
+    assert frozen(ids).equal(table[ids]) and not frozen.weight.requires_grad
+    trained = nn.Embedding.from_pretrained(table, freeze=False, padding_idx=-1)
+    trained(ids).sum().backward()
+    assert (trained.embedding_dim, trained.padding_idx) == (2, 2) and trained.weight.equal(table)
+    assert trained.weight.grad.tolist() == [[1, 1], [0, 0], [0, 0]]
+    with pytest.raises(IndexError, match="padding_idx 3"):
+        nn.Embedding.from_pretrained(table, padding_idx=3)
+
+
+@pytest.mark.parametrize("name", ["ReLU", "SiLU", "Dropout", "Dropout2d"])
 def test_in_place_layers_edit_their_input_and_keep_the_gradient(name, device):
     def results(inplace):
         mg.manual_seed(0)
-        x = mg.randn(20, device=device, requires_grad=True)
+        x = mg.randn(2, 5, 2, 1, device=device, requires_grad=True)
         y = getattr(nn, name)(inplace=inplace)(h := x * 2)
         assert (y is h) == inplace
         return y.tolist(), mg.grad(y.sum(), x)[0].tolist()
@@ -217,6 +278,60 @@ def test_recurrent_options(compare):
     compare(lambda nn: nn.RNN(3, 4, 2, "relu", False), normal(3, 2, 3))
     compare(lambda nn: nn.GRU(3, 4, 2, dropout=1.0), normal(3, 2, 3))
     compare(lambda nn: nn.GRU(3, 4, 2, dropout=0.5).eval(), normal(3, 2, 3))
+
+
+def over_packed(library, network, lengths, ordered):
+    """A Module that packs its input, runs the network and pads its output."""
+    utils = getattr(library.utils, "rnn", library.utils)
+
+    class Model(library.Module):
+        def forward(self, x, *state):
+            packed = utils.pack_padded_sequence(x, lengths, True, ordered)
+            y, last = self.network(packed, *state)
+            padded, found = utils.pad_packed_sequence(y, True, 0.5, total_length=6)
+            assert found.tolist() == lengths
+            return y.data, padded, last
+
+    model = Model()
+    model.network = network
+    return model
+
+
+@pytest.mark.parametrize("name", ["RNN", "LSTM", "GRU"])
+@pytest.mark.parametrize("lengths", [[5, 3, 3], [2, 1, 4]])
+def test_recurrent_networks_over_packed_sequences(name, lengths, compare):
+    def build(nn):
+        network = getattr(nn, name)(3, 4, 2, bidirectional=True)
+        network.flatten_parameters()
+        return over_packed(nn, network, lengths, ordered=lengths[0] == 5)
+
+    h, c = normal(2, 4, 3, 4)
+    compare(build, normal(3, 5, 3))
+    compare(build, normal(3, 5, 3), (h, c) if name == "LSTM" else h)
+
+
+def test_padding_and_packing_a_list(device):
+    rows = [mg.tensor(x, device=device) for x in ([1], [2, 3, 4], [5, 6])]
+    assert nn.utils.pad_sequence(rows).tolist() == [[1, 2, 5], [0, 3, 6], [0, 4, 0]]
+    assert nn.utils.pad_sequence(rows[1:], True, -1, "left").tolist() == [[2, 3, 4], [-1, 5, 6]]
+    packed = nn.utils.pack_sequence(rows, enforce_sorted=False)
+    assert [x.tolist() for x in packed] == [[2, 5, 1, 3, 6, 4], [3, 2, 1], [1, 2, 0], [2, 0, 1]]
+
+
+def test_packing_refuses_what_it_cannot_do():
+    x, pack = mg.zeros(3, 2, 4), nn.utils.pack_padded_sequence
+    for words, call in {
+        "longest sequences first": lambda: pack(x, [1, 2]),
+        "2 lengths from 1 to 3": lambda: pack(x, [4, 0]),
+        "do not fit in 2": lambda: nn.utils.pad_packed_sequence(pack(x, [3, 1]), total_length=2),
+        "one or more sequences": lambda: nn.utils.pad_sequence([]),
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            call()
+    with pytest.raises(RuntimeError, match="cannot capture"):
+        mg.compile(lambda x: pack(x, [2, 1]))(x)
+    with pytest.raises(RuntimeError, match="cannot capture"):
+        mg.compile(nn.GRU(4, 2))(pack(x, [2, 1]))
 
 
 @pytest.mark.parametrize("name", ["RNNCell", "LSTMCell", "GRUCell"])

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import minigrad as mg
+import minigrad.functional as F
 
 
 def shares(x, count):
@@ -50,6 +51,17 @@ def test_multinomial_without_replacement(device):
     assert (draws[:, 0] != draws[:, 1]).all()
     assert_allclose(shares(draws[:, 0], 4), [1 / 4, 0, 1 / 4, 1 / 2], rtol=0.04)
     assert_allclose(shares(draws[:, 1], 4), [1 / 3, 0, 1 / 3, 1 / 3], rtol=0.04)
+
+
+def test_hard_gumbel_softmax_draws_classes_and_has_the_soft_gradient(device):
+    logits = mg.tensor([1.0, 0, 3], device=device).log().repeat(20_000, 1).requires_grad_()
+    draws = []
+    for hard in (False, True):
+        mg.manual_seed(0)
+        draws.append(F.gumbel_softmax(logits, 0.5, hard))
+    assert draws[1].equal(F.one_hot(draws[0].argmax(1), 3).float())
+    assert_allclose(draws[1].mean(0).numpy(), [0.25, 0, 0.75], rtol=0.04)
+    assert_allclose(*[mg.grad(y[:, 0].sum(), logits)[0].numpy() for y in draws], equal_nan=False)
 
 
 @pytest.mark.parametrize(

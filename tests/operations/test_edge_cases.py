@@ -201,3 +201,24 @@ def test_packed_attention_equals_padded_whatever_the_spare_rows_hold(lengths, ca
     theirs = F.scaled_dot_product_attention(*padded, mask.dense()[:, None]).sin().sum()
     for a, b in zip(*[(y, *mg.grad(y, packed)) for y in (ours, theirs)], strict=True):
         assert_allclose(a.numpy(), b.numpy(), atol=1e-12, equal_nan=False)
+
+
+def test_tied_extremes_of_scatter_reduce_share_the_gradient(leaf, device):
+    x, src, index = leaf([2, 0, 0]), leaf([2, 2, 1, nan]), mg.tensor([0, 0, 1, 2], device=device)
+    y = x.scatter_reduce(0, index, src, "amax")
+    y[:2].sum().backward()
+    assert_allclose(y.numpy(), [2, 1, nan])
+    assert_allclose(mg.cat([x.grad, src.grad]).numpy(), [1 / 3, 0, 0, 1 / 3, 1 / 3, 1, 0], 1e-6)
+
+
+def test_isin_finds_numbers_among_nans(leaf):
+    assert mg.isin(leaf([1, 2, nan]), leaf([nan, nan, 2, nan])).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("rows", [3, 30])
+def test_cdist_of_close_rows_far_from_the_origin(rows, leaf):
+    x = leaf([[1000, 1000 + i / 8] for i in range(rows)])
+    distances = mg.cdist(x, x)
+    distances[0].sum().backward()
+    assert_allclose(distances[0].numpy(), np.arange(rows) / 8, atol=1e-6)
+    assert_allclose(x.grad.numpy(), [[0, 1 - rows]] + [[0, 1]] * (rows - 1), atol=1e-4)

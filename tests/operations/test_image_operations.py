@@ -167,10 +167,11 @@ def test_the_fused_relu_keeps_nan(device):
     assert_allclose(values(y), [np.nan, 0, 2], atol=1e-6)
 
 
-def test_dropout2d_drops_whole_channels(device):
-    layer, x = nn.Dropout2d(0.75), mg.ones(40, 50, 2, 3, device=device)
-    y = layer(x).numpy()
-    assert (y == y[..., :1, :1]).all() and set(y.ravel()) == {0, 4}
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_channel_dropout_drops_whole_channels(rank, device):
+    layer, x = getattr(nn, f"Dropout{rank}d")(0.75), mg.ones(40, 50, *[2] * rank, device=device)
+    y = layer(x).flatten(2).numpy()
+    assert (y == y[..., :1]).all() and set(y.ravel()) == {0, 4}
     assert y.mean() == pytest.approx(1, abs=0.15)
     assert layer.eval()(x) is x
 
@@ -221,6 +222,8 @@ def test_a_transposed_convolution_takes_an_output_size():
         (ValueError, "kernel_size", lambda: nn.Conv2d(1, 1, (1, 2, 3))),
         (ValueError, "padding_mode", lambda: nn.Conv1d(1, 1, 1, padding_mode="mirror")),
         (NotImplementedError, "mode", lambda: nn.ConvTranspose1d(1, 1, 1, padding_mode="reflect")),
+        (ValueError, "3 or 4 axes", lambda: nn.InstanceNorm2d(3)(mg.ones(2, 3))),
+        (NotImplementedError, "track", lambda: nn.InstanceNorm1d(3, track_running_stats=True)),
         (ValueError, "4 axes", lambda: nn.BatchNorm2d(3)(mg.ones(2, 3))),
         (ValueError, "3 channels", lambda: nn.BatchNorm1d(3)(mg.ones(2, 4))),
     ],

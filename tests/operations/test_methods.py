@@ -14,6 +14,7 @@ EDITS = {
     "clamp_max": (0.3,), "lerp": ("x", 0.5), "addcmul": ("x", "x"), "addcdiv": ("x", "x"),
     "scatter": (0, "square", "x"), "scatter_add": (0, "square", "x"), "index_add": (0, "row", "x"),
     "index_copy": (0, "row", "x"), "index_fill": (0, "row", 3.0), "masked_fill": ("mask", 3.0),
+    "scatter_reduce": (0, "square", "x", "mean"),
 }  # fmt: skip
 
 
@@ -48,6 +49,7 @@ def test_operators_on_integers(device):
     x %= 4
     assert x is same
     assert (+x).tolist() == [3, 2]
+    assert [2 in x, 4 in x] == [True, False]
     assert "abcd"[x[0]] == "d"
     with pytest.raises(TypeError):
         range(x[0].float())
@@ -74,6 +76,8 @@ def test_conversions(device):
     assert x.where(x > 1, 7).tolist() == [1.5, 7]
     assert mg.as_tensor(x) is x
     assert [mg.is_tensor(x), mg.is_tensor(x.data)] == [True, False]
+    assert [mg.is_floating_point(x), mg.is_floating_point(x.long())] == [True, False]
+    assert other.new_ones(size=(2, 1)).shape == other.new_zeros(size=(2, 1)).shape == (2, 1)
     assert [mg.ones(2, 3).T.stride(), other.element_size()] == [(1, 3), 2]
     assert mg.tensor([x[0], x[1]]).tolist() == [1.5, 0]
     assert other.masked_fill(other == 0, mg.finfo(mg.half).min).tolist() == [[-65504]] * 2
@@ -82,6 +86,8 @@ def test_conversions(device):
 def test_keywords_that_pytorch_gives_every_operation(device):
     x = mg.ones(2, 3).to(device, non_blocking=True)
     assert x.sum(axis=0, keepdims=True).shape == mg.mean(x, axis=0, keepdims=True).shape == (1, 3)
+    assert mg.linalg.norm(x, axis=0, keepdims=True).shape == (1, 3)
+    assert x.clone().copy_(x * 2, non_blocking=True).equal(x * 2)
     assert mg.cat([x, x], axis=1).shape == mg.randn(2, 6, generator=None).shape
     with pytest.raises(TypeError, match="axis"):
         x.sum(axis=0, dim=1)

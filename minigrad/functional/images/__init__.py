@@ -1,6 +1,13 @@
 """Operations on batches of signals, images and volumes."""
 
-from minigrad.functional.images.channels import batch_norm, batch_norm_relu, dropout2d
+from minigrad.functional.images.blocks import fold, pixel_shuffle, pixel_unshuffle, unfold
+from minigrad.functional.images.channels import (
+    batch_norm,
+    batch_norm_relu,
+    dropout1d,
+    dropout2d,
+    dropout3d,
+)
 from minigrad.functional.images.convolution import (
     conv1d,
     conv2d,
@@ -43,9 +50,15 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "dropout1d",
     "dropout2d",
+    "dropout3d",
+    "fold",
     "interpolate",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "unfold",
 ]

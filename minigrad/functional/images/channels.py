@@ -1,5 +1,6 @@
 """Operations on whole channels: batch norm, alone and with what follows it, and dropout."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from minigrad.autograd.function import Context, Function
@@ -7,11 +8,12 @@ from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.dtypes import float64, promote
-from minigrad.functional.arguments import check_floats, check_probability, check_shape, refuse
+from minigrad.functional.arguments import check_floats, check_probability, check_shape
 from minigrad.functional.arithmetic import maximum, where
 from minigrad.functional.casting import cast, clone, widen
 from minigrad.functional.dropping import dropout
-from minigrad.functional.images.layout import arranged_like, channels_last
+from minigrad.functional.images.layout import arranged_like, channels_last, named
+from minigrad.functional.inplace import edit
 from minigrad.functional.views import as_rows
 
 Optional = Variable | None
@@ -202,16 +204,28 @@ def _statistics(
     return Statistics(*batch_statistics(x, running, momentum))
 
 
-def dropout2d(
-    input: Variable, p: float = 0.5, training: bool = True, inplace: bool = False
-) -> Variable:
-    """Zero each channel of (N, C, H, W) with probability p, and scale the others by 1 / (1 - p)."""
-    refuse("dropout2d", inplace=inplace)
-    check_floats("dropout2d", input)
-    check_probability("dropout2d", "p", p)
-    if input.ndim != 4:
-        raise ValueError(f"dropout2d: the input must have shape (N, C, H, W), not {input.shape}")
-    if not training or p == 0:
-        return input
-    scales = dropout(input.new_ones(len(input), 1, 1, input.shape[1]), p)
-    return arranged_like(input, channels_last(input) * scales)
+def _channel_dropout(name: str, rank: int) -> Callable[..., Variable]:
+    @named(name)
+    def drop(
+        input: Variable, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Variable:
+        """Zero each channel of (N, C, *size) with probability p. Scale the rest by 1 / (1 - p)."""
+        check_floats(name, input)
+        check_probability(name, "p", p)
+        if input.ndim != rank + 2:
+            raise ValueError(
+                f"{name}: the input must have shape (N, C) and {rank} more axes, not {input.shape}"
+            )
+        if not training or p == 0:
+            return input
+        if inplace:
+            return edit(input, drop, p)
+        scales = dropout(input.new_ones(len(input), *[1] * rank, input.shape[1]), p)
+        return arranged_like(input, channels_last(input) * scales)
+
+    return drop
+
+
+dropout1d = _channel_dropout("dropout1d", 1)
+dropout2d = _channel_dropout("dropout2d", 2)
+dropout3d = _channel_dropout("dropout3d", 3)

@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 
 from minigrad.autograd.variable import Variable
-from minigrad.functional.arguments import Shape, check_floats, refuse
+from minigrad.backend.devices import Array
+from minigrad.functional.arguments import Shape, check_floats
 from minigrad.functional.images.layout import Sizes, arranged_like, as_batch, per_axis
 from minigrad.functional.images.pooling import covering_taps
 from minigrad.functional.images.taps import Resample, Taps
 
-LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
-MODES = ["nearest", "nearest-exact", "area", *LINEAR_RANKS]
+SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+MODES = ["nearest", "nearest-exact", "area", *SMOOTH_RANKS]
 
 
 def interpolate(
@@ -27,19 +28,21 @@ def interpolate(
 ) -> Variable:
     """Resize the one to three axes after (N, C), to `size` or by `scale_factor`.
 
-    The modes are "nearest", "nearest-exact", "area", "linear", "bilinear" and "trilinear". The
-    linear ones line up the outer edges of input and output, or with `align_corners` the centres
-    of their corner pixels.
+    The modes are "nearest", "nearest-exact", "area", "linear", "bilinear", "bicubic" and
+    "trilinear". The last four line up the outer edges of input and output, or with `align_corners`
+    the centres of their corner pixels. `antialias` widens their filter when shrinking.
     """
-    refuse("interpolate", antialias=antialias, **{"mode='bicubic'": mode == "bicubic"})
     _check_mode(input, mode, align_corners)
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ValueError(f"interpolate: antialias is for 'bilinear' and 'bicubic', not {mode!r}")
     x, old = as_batch("interpolate", input, input.ndim - 2), input.shape[2:]
     new, factors = _new_size(old, size, scale_factor)
     if factors is None or recompute_scale_factor:
         steps = [n / count for n, count in zip(old, new, strict=True)]
     else:
         steps = [1 / factor for factor in factors]
-    axes = [_taps(*axis, mode, bool(align_corners)) for axis in zip(old, new, steps, strict=True)]
+    taps = _smoothed_taps if antialias else _taps
+    axes = [taps(*axis, mode, bool(align_corners)) for axis in zip(old, new, steps, strict=True)]
     return arranged_like(input, Resample.apply(x, axes))
 
 
@@ -47,14 +50,16 @@ def _check_mode(input: Variable, mode: str, align_corners: bool | None) -> None:
     check_floats("interpolate", input)
     if mode not in MODES:
         raise ValueError(f"interpolate: mode must be one of {MODES}, not {mode!r}")
-    ranks = [LINEAR_RANKS[mode]] if mode in LINEAR_RANKS else [1, 2, 3]
+    ranks = [SMOOTH_RANKS[mode]] if mode in SMOOTH_RANKS else [1, 2, 3]
     if input.ndim - 2 not in ranks:
         raise ValueError(
             f"interpolate: mode {mode!r} takes {' or '.join(map(str, ranks))} axes after (N, C), "
             f"but the input has shape {input.shape}"
         )
-    if align_corners is not None and mode not in LINEAR_RANKS:
-        raise ValueError(f"interpolate: align_corners is for the linear modes, not {mode!r}")
+    if align_corners is not None and mode not in SMOOTH_RANKS:
+        raise ValueError(
+            f"interpolate: align_corners is for the linear and cubic modes, not {mode!r}"
+        )
 
 
 def _new_size(
@@ -75,16 +80,41 @@ def _new_size(
 @cache
 def _taps(size: int, count: int, step: float, mode: str, align_corners: bool) -> Taps:
     """`step` is how many inputs lie between one output and the next."""
-    if mode == "area" or (mode in LINEAR_RANKS and count == size):
+    if mode == "area" or (count == size and "linear" in mode):
         return covering_taps(size, count)
     outputs = np.arange(count)[:, None]
-    if mode not in LINEAR_RANKS:
+    if mode not in SMOOTH_RANKS:
         # PyTorch's rounding, in float32, decides the outputs that fall on a boundary.
         places = np.float32(step) * (outputs + 0.5 * (mode == "nearest-exact")).astype(np.float32)
         return Taps(size, np.minimum(places.astype(int), size - 1))
     if align_corners:
         places = outputs * (size - 1) / max(count - 1, 1)
     else:
-        places = np.clip((outputs + 0.5) * step - 0.5, 0, size - 1)
-    left, share = np.divmod(places, 1)
+        places = (outputs + 0.5) * step - 0.5
+    if mode == "bicubic":
+        index = np.floor(places).astype(int) + np.arange(-1, 3)
+        return Taps(size, index.clip(0, size - 1), _cubic(abs(index - places), -0.75))
+    left, share = np.divmod(places.clip(0, size - 1), 1)
     return Taps(size, left.astype(int) + np.arange(2), np.hstack([1 - share, share]))
+
+
+@cache
+def _smoothed_taps(size: int, count: int, step: float, mode: str, align_corners: bool) -> Taps:
+    """Pillow's filters: each is as wide as an output pixel, and cut off at the image's edges."""
+    if count == size:
+        return covering_taps(size, count)
+    if align_corners:
+        step = (size - 1) / (count - 1) if count > 1 else 0
+    centres, width = (np.arange(count)[:, None] + 0.5) * step, max(step, 1)
+    reach = math.ceil(width * (2 if mode == "bicubic" else 1))
+    index = centres.astype(int) + np.arange(-reach, reach + 1)
+    gaps = abs(index + 0.5 - centres) / width
+    weights = _cubic(gaps, -0.5) if mode == "bicubic" else np.maximum(1 - gaps, 0)
+    weights[(index < 0) | (index >= size)] = 0
+    return Taps(size, np.where(weights == 0, -1, index), weights / weights.sum(1, keepdims=True))
+
+
+def _cubic(gap: Array, a: float) -> Array:
+    """Keys's cubic filter, whose slope at a gap of 1 is `a`."""
+    near, far = ((a + 2) * gap - (a + 3)) * gap * gap + 1, a * (((gap - 5) * gap + 8) * gap - 4)
+    return np.where(gap < 1, near, np.where(gap < 2, far, 0))

@@ -10,6 +10,9 @@ row(f"{attention} additive", call(attention), *qkv, (3, 4))
 row(f"{attention} shared keys", call(attention), (2, 3, 4), (1, 2, 4), (1, 2, 4))
 row(f"{attention} empty", call(attention), (2, 0, 4), (2, 2, 4), (2, 2, 4))
 row(f"{attention} dropout", call(attention, dropout_p=0.3), *qkv, torch=None)
+grouped = call(attention, enable_gqa=True, is_causal=True)
+row(f"{attention} grouped", grouped, (2, 4, 3, 4), (2, 2, 3, 4), (2, 2, 3, 2))
+refuses(f"{attention} grouped", ValueError, "do not divide", grouped, (3, 1, 2), *[(2, 1, 2)] * 2)
 refuses(attention, ValueError, "do not fit", call(attention), (3, 4), (3, 2), (3, 2))
 
 

@@ -5,3 +5,7 @@ for shape in [(3, 7), (), (0,)]:
     row(f"dropout_with_mask {shape}", call("dropout_with_mask", 0.3), shape, torch=None)
 row("dropout of all or none", lambda F, x: (F.dropout(x, 1.0), F.dropout(x, 0.5, False)), (4,))
 refuses("dropout", ValueError, "between 0 and 1", call("dropout", 1.5), (2,))
+
+row("gumbel_softmax", call("gumbel_softmax", 2.0, dim=0), (4, 3), torch=None)
+refuses("gumbel_softmax", TypeError, "expected floats", call("gumbel_softmax"), [1, 2])
+refuses("gumbel_softmax tau", ValueError, "above 0", call("gumbel_softmax", 0), (2,))

@@ -82,6 +82,12 @@ for x, options in [
     ((1, 2, 3, 4), {"size": (5, 3), "mode": "bilinear", "align_corners": True}),
     ((0, 2, 2, 2), {"size": 3, "mode": "bilinear"}),
     ((1, 1, 2, 3, 2), {"size": (3, 2, 2), "mode": "trilinear"}),
+    ((1, 2, 3, 4), {"size": (5, 3), "mode": "bicubic"}),
+    ((1, 1, 3, 4), {"scale_factor": (1.2, 1.5), "mode": "bicubic"}),
+    ((1, 1, 3, 4), {"size": (5, 1), "mode": "bicubic", "align_corners": True}),
+    ((1, 2, 7, 2), {"size": 3, "mode": "bilinear", "antialias": True}),
+    ((1, 1, 7, 3), {"scale_factor": (0.3, 1.7), "mode": "bicubic", "antialias": True}),
+    ((1, 1, 5, 3), {"size": (2, 3), "mode": "bicubic", "antialias": True, "align_corners": True}),
 ]:
     row(f"interpolate {x} {options}", call("interpolate", **options), x)
 for error, words, options in [
@@ -92,8 +98,8 @@ for error, words, options in [
     (ValueError, "takes 2 axes", {"size": 2, "mode": "bilinear"}),
     (ValueError, "mode must be", {"size": 2, "mode": "cubic"}),
     (ValueError, "align_corners", {"size": 2, "align_corners": True}),
-    (NotImplementedError, "bicubic", {"size": 2, "mode": "bicubic"}),
-    (NotImplementedError, "antialias", {"size": 2, "mode": "linear", "antialias": True}),
+    (ValueError, "takes 2 axes", {"size": 2, "mode": "bicubic"}),
+    (ValueError, "antialias", {"size": 2, "mode": "linear", "antialias": True}),
 ]:
     refuses(f"interpolate {options}", error, words, call("interpolate", **options), (1, 1, 3))
 
@@ -138,6 +144,27 @@ refuses("batch_norm evaluation", ValueError, "running_mean", call("batch_norm", 
 refuses("batch_norm running", ValueError, "gradient", call("batch_norm"), (4, 3), (3,), positive(3))
 refuses("batch_norm_relu", ValueError, "residual has", fused(True)[0], (4, 3), (3,), (3,), (3,))
 
-row("dropout2d", call("dropout2d", 0.5), (2, 3, 2, 2), torch=None)
+for name, x in [
+    ("dropout1d", (2, 3, 2)),
+    ("dropout2d", (2, 3, 2, 2)),
+    ("dropout3d", (2, 3, 2, 1, 2)),
+]:
+    row(name, call(name, 0.5), x, torch=None)
+    refuses(name, ValueError, "must have shape", call(name), (2, 3))
 row("dropout2d evaluation", call("dropout2d", 0.5, False), (1, 2, 2, 2))
-refuses("dropout2d", ValueError, "must have shape", call("dropout2d"), (2, 3))
+
+row("pixel_shuffle", call("pixel_shuffle", 2), (2, 8, 1, 2))
+row("pixel_shuffle empty", call("pixel_shuffle", 2), (0, 4, 1, 2))
+row("pixel_unshuffle", call("pixel_unshuffle", 2), (2, 2, 4))
+window = {"kernel_size": (2, 3), "dilation": (2, 1), "padding": (1, 0), "stride": (1, 2)}
+row("unfold", call("unfold", **window), (1, 2, 3, 5))
+row("unfold of one", call("unfold", 2), (2, 3, 3))
+row("unfold empty", call("unfold", 2), (0, 2, 3, 3))
+row("fold", call("fold", (3, 5), **window), (1, 6, 6))
+row("fold of one", call("fold", 3, 2), (8, 4))
+row("fold empty", call("fold", 3, 2), (0, 8, 4))
+refuses("pixel_shuffle", ValueError, "no blocks", call("pixel_shuffle", 2), (6, 2, 2))
+refuses("pixel_unshuffle", ValueError, "no blocks", call("pixel_unshuffle", 2), (1, 2, 3))
+refuses("unfold", ValueError, "no window fits", call("unfold", 3), (1, 2, 4))
+refuses("unfold rank", ValueError, "unfold: expected", call("unfold", 1), (2, 2))
+refuses("fold", ValueError, r"expected \(N, C \* 4, 4\)", call("fold", 3, 2), (1, 4, 5))

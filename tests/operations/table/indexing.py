@@ -1,4 +1,6 @@
-from table import call, flags, labels, refuses, row
+import numpy as np
+
+from table import call, distinct, flags, labels, refuses, row
 
 row("slices", lambda F, x: (x[1], x[:, 1:], x[..., None, ::2], x[-1, 0, 2]), (2, 3, 4))
 row("index 0-d", lambda F, x: (x[...], x[None], x[()]), ())
@@ -73,11 +75,27 @@ for name in ["scatter", "scatter_add"]:
     refuses(f"{name} src", ValueError, "does not cover", along(name, 0), (3,), [0, 1], (1,))
     refuses(f"{name} index", ValueError, "does not fit", along(name, 0), (3, 1), [[0, 1]], (1, 2))
     refuses(f"{name} types", TypeError, "int64 into float64", along(name, 0), (3,), [0], [1])
+for how in ["sum", "mean", "amax", "amin"]:
+    for own in [True, False]:
+        merge = along("scatter_reduce", 1, reduce=how, include_self=own)
+        start, index = [[0.5, -2, 1], [0.0, 3, -1]], [[2, 0, 2, 2], [1, 1, 0, 0]]
+        row(f"scatter_reduce {how} {own}", merge, start, index, distinct(2, 5))
+    small = np.int8([[-3, 0, 9], [5, -7, 1]]), index, np.int8([[-9, 4, 2, 0], [3, -8, 7, 7]])
+    row(f"scatter_reduce {how} int8", merge, *small)
+    row(f"scatter_reduce {how} empty", merge, (2, 3), labels(3, 2, 0), (2, 0))
+for error, words, how, place in [
+    (NotImplementedError, "not 'prod'", "prod", 0),
+    (ValueError, "not 'max'", "max", 0),
+    (IndexError, "scatter_reduce: index 3", "sum", 3),
+]:
+    merge = along("scatter_reduce", 0, reduce=how)
+    refuses(f"scatter_reduce {how}", error, words, merge, (3,), [place], (1,))
 row("index_add", along("index_add", 1, alpha=2), (2, 3), [2, 0, 2], (2, 3))
 row("index_copy", along("index_copy", 0), (3, 2), [2, 0], (2, 2))
 row("index_fill", along("index_fill", 1, value=4), (2, 3), [-1, 0])
 row("take", call("take"), (2, 3), [[5, -2, 5]])
 row("take_along_dim", call("take_along_dim", 1), (2, 3), [[2, 0, 0, 1]])
+row("take_along_dim from the end", call("take_along_dim", 1), (2, 3), [[-1, 0], [1, -3]])
 row("one_hot", call("one_hot", 4), labels(4, 2, 3))
 row("one_hot by the largest", call("one_hot"), [2, 0], compiles=False)
 refuses("index_add", ValueError, "source has shape", along("index_add", 0), (3, 2), [0], (1, 3))
@@ -96,4 +114,11 @@ for right in [False, True]:
     sequence = [[1, 3, 3, 5, 8], [0, 0, 2, 9, 9]]
     row(f"searchsorted {right}", call("searchsorted", right=right), sequence, labels(11, 2, 12))
     row(f"bucketize {right}", call("bucketize", right=right), labels(11, 2, 6), sequence[0])
+row("searchsorted side", call("searchsorted", side="right"), sequence[0], labels(11, 12))
+row("searchsorted a number", lambda F, x: (F.searchsorted(x, 3.5), F.bucketize(3, x)), sequence[0])
+row("isin", call("isin"), labels(9, 3, 4), labels(7, 2, 3))
+row("isin inverted", call("isin", invert=True), labels(4, 6), [3, 0])
+row("isin a number", call("isin", 2), labels(3, 6))
+row("isin nothing", call("isin"), labels(3, 2), labels(3, 0))
+refuses("searchsorted", ValueError, "side='top'", call("searchsorted", side="top"), [1], [1])
 refuses("bincount", ValueError, "no negative", call("bincount"), [-1])

@@ -80,3 +80,17 @@ refuses(
     "binary shape", ValueError, "target has", call("binary_cross_entropy_with_logits"), (2, 1), (2,)
 )
 refuses("topk_accuracy", ValueError, "best 4 of shape", call("topk_accuracy", 4), (1, 3), [0])
+
+signs = [1, -1, -1, 1]
+for reduction in ["mean", "none"]:
+    for name, inputs in {
+        "triplet_margin_loss": [(4, 3)] * 3,
+        "margin_ranking_loss": [(4,), (4,), signs],
+        "cosine_embedding_loss": [(4, 3), (4, 3), signs],
+    }.items():
+        row(f"{name} {reduction}", call(name, margin=0.25, reduction=reduction), *inputs)
+row("triplet_margin_loss swap", call("triplet_margin_loss", 2, 3, swap=True), *[(4, 3)] * 3)
+row("cosine_embedding_loss of one", call("cosine_embedding_loss"), (3,), (3,), 1)
+refuses("triplet", ValueError, "loss: shapes", call("triplet_margin_loss"), (2,), (2,), (3,))
+refuses("ranking", ValueError, "differ", call("margin_ranking_loss"), (2, 1), (2,), [1, 1])
+refuses("cosine", ValueError, "target has", call("cosine_embedding_loss"), (4, 2), (4, 2), [1, 1])

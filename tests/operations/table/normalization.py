@@ -1,6 +1,6 @@
 import numpy as np
 
-from table import call, refuses, row
+from table import call, distinct, refuses, row, within
 
 for name in ["softmax", "log_softmax"]:
     for shape, dim in [((3, 5), -1), ((2, 3, 2), 1), ((), 0), ((0, 3), 1), ((3, 0), 1)]:
@@ -41,11 +41,33 @@ row(
     torch=lambda F, x, b: F.group_norm(x, 2) + b[:, None, None],
 )
 row("group_norm empty", call("group_norm", 2), (0, 4, 3))
+row(
+    "instance_norm",
+    lambda F, x, w, b: F.instance_norm(x, None, None, w, b),
+    (2, 2, 2, 3),
+    (2,),
+    (2,),
+)
+row("instance_norm bare", call("instance_norm", eps=0.1), (2, 3, 4))
 row("rms_norm", lambda F, x, w: F.rms_norm(x, (2, 3), w, 1e-3), (2, 2, 3), (2, 3))
 row("rms_norm plain", call("rms_norm", (4,)), (2, 4))
 row("normalize", lambda F, x: (F.normalize(x), F.normalize(x, 1, 0)), (2, 3))
 row("cosine_similarity", call("cosine_similarity"), (2, 3), (1, 3))
 row("pairwise_distance", call("pairwise_distance"), (2, 3), (3,))
+for p in [2, 1, 3, np.inf]:
+    row(f"cdist {p}", call("cdist", p), distinct(2, 2, 3), [[0.25, 2, -1.5], [-3, 0.5, 4]])
+row("cdist by a product", call("cdist"), (26, 2), within(4, 6, 2, 2))
+row("cdist empty", call("cdist"), (0, 3), (2, 3))
+refuses("cdist", ValueError, "no distances", call("cdist"), (2, 3), (2, 4))
+refuses("instance_norm", ValueError, "only one value", call("instance_norm"), (2, 3, 1))
+refuses(
+    "instance_norm running",
+    NotImplementedError,
+    "running_mean",
+    call("instance_norm"),
+    (1, 2, 3),
+    (2,),
+)
 refuses("group_norm", ValueError, "no 2 groups", call("group_norm", 2), (2, 3))
 refuses(
     "group_norm weight",

@@ -39,6 +39,14 @@ row("outer", call("outer"), (2,), (3,))
 row("addmm", call("addmm"), (2,), (2, 3), (3, 2))
 row("addmm scaled", call("addmm", beta=0.5, alpha=-2), (2, 1), (2, 3), (3, 2))
 row("baddbmm", call("baddbmm", beta=2), (2, 1, 2), (2, 2, 3), (2, 3, 2))
+for dims, a, b in [
+    (2, (2, 3, 2), (3, 2, 2)),
+    (0, (2,), (3,)),
+    (([0, -1], [2, 0]), (2, 2, 3), (3, 1, 2)),
+]:
+    row(f"tensordot {dims}", call("tensordot", dims), a, b)
+refuses("tensordot", ValueError, "do not pair", call("tensordot", ([0], [])), (2,), (2,))
+refuses("tensordot twice", ValueError, "twice", call("tensordot", ([0, 0], [0, 1])), (2,), (2, 2))
 refuses("dot", ValueError, "dot: cannot multiply", call("dot"), (2,), (3,))
 refuses("mm", ValueError, "mm: cannot multiply", call("mm"), (1, 2, 2), (2, 2))
 refuses("bmm", ValueError, "bmm: cannot multiply", call("bmm"), (1, 2, 2), (3, 2, 2))

@@ -29,7 +29,7 @@ def stream_tabbed(
                 continue
             try:
                 cells = _cells(line.lstrip("\ufeff"), bool(quoted), columns)
-            except (ValueError, csv.Error) as error:
+            except ValueError as error:
                 raise InputError(f"{path}, line {number}: {error}.") from None
             if quoted is None and not has_plain_marks and '"' in line:
                 has_plain_marks = not all(QUOTED_CELL.fullmatch(c) for c in cells if '"' in c)
@@ -47,7 +47,10 @@ def stream_tabbed(
 
 def _cells(line: str, quoted: bool, columns: tuple[int, int] | None) -> list[str]:
     """The trimmed cells. A blank line has none."""
-    cells = next(csv.reader([line], "excel-tab", strict=True)) if quoted else line.split("\t")
+    try:
+        cells = next(csv.reader([line], "excel-tab", strict=True)) if quoted else line.split("\t")
+    except csv.Error as error:
+        raise ValueError(f"a quoted cell must end at a tab or with its line ({error})") from None
     cells = [trim(cell) for cell in cells]
     if not any(cells):
         return []

@@ -40,7 +40,7 @@ def save_heatmaps(
     across, down = [label(token) for token in source], [label(token) for token in output]
     cell = min(CELL, LONGEST_SIDE / max(len(source), len(output)))
     plain: dict[str, Any] = {"fontfamily": families, "parse_math": False, "usetex": False}
-    ticks = plain | {"fontsize": 42 * cell}
+    ticks: dict[str, Any] = plain | {"fontsize": 42 * cell}
     columns = min(len(panels), COLUMNS)
     rows = -(-len(panels) // columns)
     # A letter is at most as wide as its font is high.
@@ -73,7 +73,8 @@ def _fonts_for(text: str) -> tuple[list[str], set[str]]:
     others = sorted({font.name for font in upright if "Last Resort" not in font.name})
     families, lacking = [], {c for c in text if c.isprintable()}
     for family in ["DejaVu Sans", *others]:
-        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+        wanted = font_manager.FontProperties(family=[family])
+        font = font_manager.get_font(font_manager.findfont(wanted))
         if drawn := {c for c in lacking if font.get_char_index(ord(c))}:
             families.append(family)
             lacking -= drawn

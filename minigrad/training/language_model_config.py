@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from minigrad.data.tokenizers import RESERVED
 from minigrad.training.config import Config
+from minigrad.training.pretrained import TextConfig
 from minigrad.training.sections import PathSetting, Section
 from minigrad.training.splits import DATA_PLACES, Dataset, Splits
 
@@ -30,7 +31,7 @@ class TokenizerSettings(Section):
     vocabulary_size: Annotated[int, Field(gt=RESERVED, lt=2**31)] | None = None
 
 
-class LanguageModelConfig(Config):
+class LanguageModelConfig(TextConfig):
     changeable = (*Config.changeable, *DATA_PLACES)
     default_model = "gpt"
 
@@ -41,8 +42,8 @@ class LanguageModelConfig(Config):
     def _choose_tokenizer(self) -> Self:
         tokenizer = self.tokenizer
         tokenizer.name = tokenizer.name or ("pretrained" if self.model.pretrained else "character")
-        if (tokenizer.name == "pretrained") != bool(self.model.pretrained):
-            raise ValueError("the tokenizer called pretrained and model.pretrained go together")
+        if tokenizer.name == "pretrained" and not self.model.pretrained:
+            raise ValueError("the tokenizer called pretrained takes model.pretrained")
         if tokenizer.name == "pretrained" and tokenizer.vocabulary_size:
             raise ValueError("a pretrained tokenizer takes no vocabulary_size")
         if tokenizer.name == "sentencepiece":

@@ -3,18 +3,22 @@
 import inspect
 import logging
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from pydantic import ValidationInfo, model_validator
 
 from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.data.errors import InputError
 from minigrad.training.components import find_model_class
-from minigrad.training.config import Config, ModelSettings
+from minigrad.training.config import Config, ModelSettings, config_folder
 from minigrad.training.documents import Document
 from minigrad.training.files import Arrays, read_arrays
 from minigrad.training.folder import RunFolder
+from minigrad.training.sections import Section, validate
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +60,32 @@ def source_run(settings: ModelSettings) -> RunFolder | None:
     return run
 
 
-def inherited(document: Document, config: Config, sections: tuple[str, ...]) -> Document:
-    """`document`, with what these sections leave open as in the run that it fine-tunes.
+class TextConfig(Config):
+    """A config with a `tokenizer`. One that fine-tunes a run takes its model and tokenizer."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _inherit(cls, given: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        config = validate(given)
+        # A run's own config.yaml is complete, and must open wherever the other run has gone.
+        is_stored = "tokenizer" in given and RunFolder(config_folder(info)).manifest.exists()
+        if is_stored or not config.model.pretrained:
+            return config
+        return validate(_inherited(given, config))
+
+
+def check_same_tokenizer(settings: Section, run: RunFolder) -> None:
+    stored = validate(type(settings), run.read_config()["tokenizer"], run.config, "tokenizer.")
+    for key, was in stored:
+        if (now := getattr(settings, key)) != was:
+            raise InputError(
+                f"tokenizer.{key} is {now}, but was {was} in {run.path}, whose tokenizer "
+                "fine-tuning keeps. Leave the key out."
+            )
+
+
+def _inherited(document: Document, config: Config) -> Document:
+    """`document`, with what it leaves open of the model and tokenizer as in the other run.
 
     Once it has a checkpoint, the new run's own folder answers, as the other may change or go.
     """
@@ -72,7 +100,7 @@ def inherited(document: Document, config: Config, sections: tuple[str, ...]) -> 
     name = document["model"].get("name", stored["model"]["name"])
     if _class_name(name) != _class_name(stored["model"]["name"]):
         return document
-    return document | {key: stored[key] | document.get(key, {}) for key in sections}
+    return document | {key: stored[key] | document.get(key, {}) for key in ("model", "tokenizer")}
 
 
 def load_pretrained(

@@ -12,17 +12,15 @@ from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.backend.devices import CPU, Device
 from minigrad.data.batching import Batcher, Integers, Mixture, PackedBatcher, PaddedBatcher
-from minigrad.data.errors import InputError
 from minigrad.data.pairs import PairBatch, Pairs
 from minigrad.data.text import joined
 from minigrad.training import scores
 from minigrad.training.components import build_model, find_model_class
 from minigrad.training.folder import RunFolder, digest
 from minigrad.training.parallel_data import TrainingCorpora, open_corpus, tokenise_validation
-from minigrad.training.pretrained import source_run
-from minigrad.training.sections import validate
+from minigrad.training.pretrained import check_same_tokenizer, source_run
 from minigrad.training.task import Task
-from minigrad.training.translation_config import TokenizerSettings, TranslationConfig
+from minigrad.training.translation_config import TranslationConfig
 from minigrad.training.translator import Translator
 from minigrad.training.vocabulary import Vocabulary
 
@@ -146,11 +144,5 @@ def _existing_vocabulary(config: TranslationConfig, resumed: Path | None) -> Voc
         return Vocabulary.load(settings, resumed)
     if not (run := source_run(config.model)):
         return Vocabulary.of_model(settings) if settings.model else None
-    stored = validate(TokenizerSettings, run.read_config()["tokenizer"], run.config, "tokenizer.")
-    for key, was in stored:
-        if (now := getattr(settings, key)) != was:
-            raise InputError(
-                f"tokenizer.{key} is {now}, but was {was} in {run.path}, whose tokenizer "
-                "fine-tuning keeps. Leave the key out."
-            )
+    check_same_tokenizer(settings, run)
     return Vocabulary.load(settings, run.path)

@@ -1,6 +1,5 @@
 """The translation task's own sections of a config."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -18,8 +17,7 @@ from pydantic import (
 from minigrad.data.tokenizers import RESERVED, Unit
 from minigrad.training.classes import with_files_anchored
 from minigrad.training.config import Config, config_folder
-from minigrad.training.folder import RunFolder
-from minigrad.training.pretrained import inherited
+from minigrad.training.pretrained import TextConfig
 from minigrad.training.sections import PathSetting, Section
 from minigrad.training.splits import DATA_PLACES, Dataset, Splits
 
@@ -156,7 +154,7 @@ class ScoringSettings(Section):
     examples: NonNegativeInt = 3
 
 
-class TranslationConfig(Config):
+class TranslationConfig(TextConfig):
     changeable = (*Config.changeable, *DATA_PLACES, "tokenizer.model", "decoding", "scoring")
 
     data: DataSettings
@@ -169,14 +167,3 @@ class TranslationConfig(Config):
         if self.tokenizer.model:
             self.tokenizer.model = config_folder(info) / self.tokenizer.model
         return self
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _inherit(cls, given: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
-        """A run that fine-tunes another takes its model and tokenizer."""
-        config = validate(given)
-        # A run's own config.yaml is complete, and must open wherever the other run has gone.
-        is_stored = "tokenizer" in given and RunFolder(config_folder(info)).manifest.exists()
-        if is_stored or not config.model.pretrained:
-            return config
-        return validate(inherited(given, config, ("model", "tokenizer")))

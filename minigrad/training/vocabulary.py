@@ -1,15 +1,20 @@
 """The tokenizers of a translation run's two sides."""
 
 import json
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from minigrad.data.corpora import Corpus, sample
 from minigrad.data.errors import InputError
 from minigrad.data.tokenizers import Subwords, Symbols, Tokenizer, commonest_symbols
+from minigrad.training.meter import Meter
 from minigrad.training.translation_config import TokenizerSettings
+
+log = logging.getLogger(__name__)
 
 SAMPLE_PAIRS, SAMPLE_BYTES = 250_000, 40_000_000  # the most that subwords are learnt from
 
@@ -26,10 +31,12 @@ class Vocabulary:
     def for_corpora(cls, settings: TokenizerSettings, corpora: Sequence[Corpus]) -> Self:
         """Subwords are learnt from a sample. Words and characters are counted in all the text."""
         if settings.name == "sentencepiece":
-            return cls.learn(settings, *sample(corpora, SAMPLE_PAIRS, SAMPLE_BYTES))
-        sources = (line for corpus in corpora for lines, _ in corpus for line in lines)
-        targets = (line for corpus in corpora for _, lines in corpus for line in lines)
-        return cls.learn(settings, sources, targets)
+            sources, targets = sample(corpora, SAMPLE_PAIRS, SAMPLE_BYTES)
+            log.info(f"Learning subwords from {len(sources):,} pairs")
+            return cls.learn(settings, sources, targets)
+        total = 2 * sum(corpus.survey.pairs for corpus in corpora)
+        with Meter("Counted the tokens of", total, "line") as meter:
+            return cls.learn(settings, _side(corpora, 0, meter), _side(corpora, 1, meter))
 
     @classmethod
     def learn(
@@ -78,6 +85,12 @@ class Vocabulary:
         assert settings.name != "sentencepiece"
         source = Symbols(symbols, settings.source or settings.name, bool(settings.byte_fallback))
         return cls(settings, source, Symbols(symbols, settings.name, bool(settings.byte_fallback)))
+
+
+def _side(corpora: Sequence[Corpus], side: int, meter: Meter) -> Iterator[str]:
+    for block in chain.from_iterable(corpora):
+        yield from block[side]
+        meter.advance(len(block[side]))
 
 
 def _cased(sources: Iterable[str], settings: TokenizerSettings) -> Iterable[str]:

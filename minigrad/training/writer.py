@@ -25,6 +25,7 @@ from minigrad.decoding.sampling import Sampler, stepper
 from minigrad.models._pretrained import fetch
 from minigrad.training.components import evaluating
 from minigrad.training.language_model_config import LanguageModelConfig
+from minigrad.training.pretrained import check_same_tokenizer, source_run
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,11 @@ class Writer:
 
 def learn_tokenizer(config: LanguageModelConfig, text: str) -> Tokenizer:
     name, size = config.tokenizer.name, config.tokenizer.vocabulary_size
+    if run := source_run(config.model):
+        check_same_tokenizer(config.tokenizer, run)
+        return load_tokenizer(config, run.path)
+    if config.model.pretrained and name != "pretrained":
+        raise InputError("tokenizer.name: model.pretrained brings its own. Leave the key out.")
     if name == "character":
         return Symbols(commonest_symbols([([text], "character")], size), "character")
     if name == "sentencepiece":

@@ -4,7 +4,7 @@ import pytest
 
 from minigrad.data import InputError
 from minigrad.data.text import read_parallel
-from minigrad.training.documents import read_document
+from minigrad.training.documents import DEEPEST, LARGEST, read_document
 from minigrad.training.runs import load_config
 
 MINIMAL = "data:\n  train: {source: a, target: b}\n"
@@ -43,6 +43,51 @@ def test_a_config_saved_on_windows(load):
     assert load("\ufeff" + MINIMAL.replace("\n", "\r\n")) == load(MINIMAL)
 
 
+def test_empty_lines_other_scripts_and_stray_tabs_change_nothing(load):
+    untidy = f"\n# 設定 Größe\n{MINIMAL}\t\n\ufeffoutput: запуск\t\n\n"
+    assert load(untidy) == load(MINIMAL, "output=settings/запуск")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_bytes(f"output: läuft\n{MINIMAL}".encode(encoding))
+    with pytest.raises(InputError, match=r"mine\.yaml, line 1: .* as UTF-8"):
+        load_config(tmp_path / "mine.yaml")
+
+
+def test_size_and_depth_are_limited(load):
+    full = MINIMAL.ljust(LARGEST, "#")
+    assert load(full) == load(MINIMAL)
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(20))
+    for text, message in [
+        (full + "#", "over the limit of 100,000 bytes"),
+        (f"a0: &a0 x\n{aliases}", "with aliases written out, it is over the limit"),
+        ("a: &a [*a]", f"limit of {DEEPEST} deep"),
+        ("a: " + "[" * 50_000, f"limit of {DEEPEST} deep"),
+        ("- " * 5000, f"limit of {DEEPEST} deep"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(text)
+
+
+def test_each_mistake_has_its_line_unless_an_override_made_it(load):
+    with pytest.raises(InputError) as error:
+        load(MINIMAL + "seed: 1\n\ntraining:\n  stpes: 5\n", "seed=x")
+    file, seed, steps = str(error.value).split("\n  ")
+    assert (Path(file), seed[:12]) == (Path("settings/mine.yaml:"), "seed: should")
+    assert steps == "line 6: training.stpes: unknown key. Did you mean training.steps?"
+
+
+def test_an_override_reaches_one_of_several_corpora(load, tmp_path):
+    text = "data:\n  train:\n  - {tsv: a, weight: 1}\n  - {tsv: b, weight: 1}\n"
+    data = load(text, "data.train.1.weight=3").data
+    assert (data.weights, data.train[1].tsv) == ([1, 3], tmp_path / "settings/b")
+    with pytest.raises(InputError, match="numbered from 0"):
+        load(text, "data.train.2.weight=3")
+    with pytest.raises(InputError, match=r"line 5: .* Did you mean data\.train\.2\.weight\?"):
+        load(text + "  - {tsv: c, wieght: 1}")
+
+
 def test_overrides_replace_single_keys(load):
     text = MINIMAL + "optimizer: {name: adam, lr: 1}\n"
     config = load(text, "optimizer.betas=[0.5, 0.75]", "seed=3", "training.clip_norm=null")
@@ -76,6 +121,12 @@ def test_paths_start_where_they_were_written(load, tmp_path):
         ("model: {dropuot: 0}", "model.dropuot: unknown key. Did you mean model.dropout?"),
         ("training: {step: 5}", "training.step: unknown key. Did you mean training.steps?"),
         ("steps: 5", "steps: unknown key. Did you mean training.steps?"),
+        ("dropout: 0", "line 3: dropout: unknown key. Did you mean model.dropout?"),
+        ("training: {learning_rate: 1}", "Did you mean optimizer.lr?"),
+        ("optimizer: {warmup_steps: 1}", "Did you mean schedule.warmup_steps?"),
+        ("model:\n\twidth: 8", "line 4: found character '\\t' that cannot start any token. Use sp"),
+        ("seed:1\ndevice: cpu", "line 3: could not find expected ':'. Write `key: value`"),
+        ('output: "C:\\data"', "Put a path with backslashes in single quotes"),
         ("model: {vocabulary_size: 8}", "model.vocabulary_size: unknown key"),
         ("training: {steps: true}", "training.steps: should be a number"),
         ("training: {steps: 1.5}", "training.steps: should be a valid integer"),
@@ -128,3 +179,8 @@ def test_cmudict_ships_with_its_licence_and_holds_words_out():
     train, valid, test = (set(read_parallel(f.source, f.target)[0]) for f in data.splits.values())
     assert len(train | valid | test) == len(train) + len(valid) + len(test) > 120_000
     assert "Carnegie Mellon University" in (data.folder / "LICENSE").read_text()
+
+
+def test_the_documented_corpora(load):
+    manual = (Path(__file__).parents[2] / "docs/translation.md").read_text(encoding="utf-8")
+    assert load(manual.split("```yaml\n")[1].split("```")[0]).data.weights == [3, 1]

@@ -230,7 +230,7 @@ def test_nodes_are_classified_by_their_neighbours(sparse, device, capsys):
         ("text.yaml data.hold_out=0.001", "data.valid has 1 token"),
         ("text.yaml data.valid.text=text.txt", "hold_out takes the place of valid"),
         ("text.yaml data.train.txt=a", "Did you mean data.train.text?"),
-        ("text.yaml tokenizer.name=pretrained", "go together"),
+        ("text.yaml tokenizer.name=pretrained", "takes model.pretrained"),
         ("text.yaml data.hold_out=0 training.keep_best=true", "needs validation data"),
         ("text.yaml training.keep_best=true training.average_last=2", "not both"),
         ("text.yaml schedule.floor=0.1", "floor goes with the name cosine"),

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from minigrad.data import InputError
-from minigrad.data.text import read_parallel, read_text
+from minigrad.data.text import BLOCK, LONGEST_LINE, read_parallel, read_text
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.training.translation_config import TokenizerSettings
 from minigrad.training.vocabulary import Vocabulary
@@ -52,6 +52,30 @@ def test_unreadable_files_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_text(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a\rb\r", "line 1: it has carriage returns"),
+        ("a\nb".encode("utf-16-le"), "line 1: byte 0x00 is not text"),
+        (b"a\n" * BLOCK + b"\xe9", f"line {BLOCK + 1}: byte 0xe9"),
+        (b"a\n" + b"b" * (LONGEST_LINE + 1) + b"\nc", "line 2: it is over the limit of 1,000,000"),
+    ],
+    ids=["CR", "UTF-16", "far", "long"],
+)
+def test_a_faulty_line_is_named(tmp_path, content, message):
+    (tmp_path / "text").write_bytes(content)
+    with pytest.raises(InputError, match=f"text, {message}"):
+        lines_in(tmp_path / "text")
+
+
+def test_lines_stay_whole_and_paired_across_blocks(tmp_path):
+    sources = [*map(str, range(BLOCK // 4)), "b" * LONGEST_LINE, "c"]
+    targets = [f"猫{line[:9]}猫" for line in sources]
+    for name, lines in [("source", sources), ("target", targets)]:
+        (tmp_path / name).write_bytes("\n".join(lines).encode())
+    assert read_parallel(tmp_path / "source", tmp_path / "target") == (sources, targets)
 
 
 def test_unequal_line_counts_are_both_given(tmp_path):

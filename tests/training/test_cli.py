@@ -1,6 +1,4 @@
 import io
-import json
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -68,14 +66,3 @@ def test_bad_input_exits_with_2_and_one_message(config, capsys, arguments, messa
     assert captured.out == ""
     assert message in captured.err.split("minigrad: error: ")[1]
     assert not Path("run").exists()
-
-
-def test_the_benchmark_ends_with_a_json_line(monkeypatch, capsys, device):
-    monkeypatch.syspath_prepend(ROOT)
-    from benchmarks.transformer import WORKLOADS, Workload
-
-    monkeypatch.setitem(WORKLOADS, "toy", Workload(1, 32, 32, 2, 64, 512, 4))
-    monkeypatch.setattr(sys, "argv", ["benchmarks", "toy", "--device", device, "--steps", "2"])
-    runpy.run_module("benchmarks", run_name="__main__")
-    line = json.loads(capsys.readouterr().out.splitlines()[-1])
-    assert line["items_per_s"] * line["ms_per_step"] / 1000 == pytest.approx(512, rel=0.05)

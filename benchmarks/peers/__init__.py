@@ -1,0 +1,1 @@
+"""The frameworks that minigrad is measured against, each tuned as a skilled user would."""

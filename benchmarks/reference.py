@@ -1,0 +1,81 @@
+"""minigrad's step against the PyTorch peer's model, in float32 and with the same weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+import minigrad as mg
+from benchmarks.agreement import Outcome, compare
+from benchmarks.peers.torch_models import PAD, ImageLoss, Part, TranslationLoss, outcome
+from benchmarks.steps import DEVIATION, MEAN, Training
+from benchmarks.workloads import Figures, Images, Job, Text
+from minigrad.data.pairs import PairBatch
+from minigrad.data.tokenizers import BOS
+from minigrad.models.transformer import Attention, sinusoids
+
+SENTENCES_AT_ONCE = 32  # padded logits are large
+
+
+def check(job: Job, training: Training) -> Figures:
+    """Of the third step, which on a GPU replays a graph that was recorded for another batch."""
+    load, model, batches = job.load, training.model, training.batches[:3]
+    batch = batches[-1][0]()
+    if isinstance(load, Images):
+        for name, parameter in model.named_parameters():
+            if name.endswith("bn3.weight"):  # at 1, rounding alone changes gradients altogether
+                mg.nn.init.constant_(parameter, 0.1)
+        ours, peer, parts = list(model.parameters()), ImageLoss(load), _image_parts(*batch)
+    else:
+        model.eval()  # PyTorch cannot draw our dropout masks
+        ours, peer, parts = list(_in_peers_order(model)), _translator(load), _text_parts(batch)
+    training.optimizer.param_groups[0]["lr"] = 0.0
+    found = Outcome(training.run(batches), {})
+    model.train()
+
+    for (name, theirs), x in zip(peer.named_parameters(), ours, strict=True):
+        theirs.detach().copy_(_tensor(x))
+        found.gradients[name] = (mg.zeros_like(x) if x.grad is None else x.grad).numpy()
+    return compare(found, outcome(peer, parts, job.device, bfloat16=False), job.bfloat16)
+
+
+def _in_peers_order(model: Any) -> Iterator[mg.nn.Parameter]:
+    """A sublayer's last bias, and the next one's norm, belong to the `Join` between them."""
+    yield model.source_embedding
+    for stack in (model.encoder, model.decoder):
+        yield from stack.norm.parameters()
+        modules = [module for layer in stack.layers for module in layer.children()]
+        for sublayer, join in zip(modules[::2], modules[1::2], strict=True):
+            first, *rest = sublayer.parameters()
+            yield from [*rest, first] if isinstance(sublayer, Attention) else [first, *rest]
+            yield from (join.input_bias, join.weight, join.bias)
+
+
+def _translator(load: Text) -> Any:
+    peer = TranslationLoss(load, masked=True).eval()
+    peer.positions.copy_(_tensor(sinusoids(len(peer.positions), mg.zeros(load.width))))
+    return peer
+
+
+def _text_parts(batch: PairBatch) -> Iterator[Part]:
+    def sentences(ids: mg.Variable, side: mg.Tokens) -> Any:
+        lengths = [n for n in side.sequences.lengths.tolist() if n]
+        return _tensor(ids)[: sum(lengths)].split(lengths)
+
+    sources = sentences(batch.source.ids, batch.source)
+    labels = sentences(batch.labels, batch.target)
+    for start in range(0, len(sources), SENTENCES_AT_ONCE):
+        rows = slice(start, start + SENTENCES_AT_ONCE)
+        targets = [torch.cat([torch.tensor([BOS]), ids]) for ids in labels[rows]]
+        padded = [pad_sequence(list(side), True, PAD) for side in (sources[rows], targets)]
+        yield padded, sum(map(len, labels[rows])) / sum(map(len, labels))
+
+
+def _image_parts(pixels: mg.Variable, labels: mg.Variable) -> Iterator[Part]:
+    images = (_tensor(pixels) / 255 - MEAN) / DEVIATION
+    yield [images.permute(0, 3, 1, 2), _tensor(labels)], 1.0
+
+
+def _tensor(x: mg.Variable) -> Any:
+    return torch.tensor(x.detach().numpy())

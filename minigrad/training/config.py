@@ -69,6 +69,7 @@ class TrainingSettings(Section):
     clip_norm: PositiveFloat | None = 1.0
     skip_limit: PositiveInt = 20  # this many steps in a row that are not finite stop the run
     compile: bool = True
+    detect_anomaly: bool = False
     log_every: PositiveInt = 50
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 1000

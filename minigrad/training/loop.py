@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from itertools import islice
@@ -143,7 +143,10 @@ class Trainer:
             group = list(islice(batches, self.settings.accumulate or world.size))
             total = sum(labels for _, labels in group)
             own = [(batch, n / max(total, 1)) for batch, n in group[world.rank :: world.size]]
-            self._unread.append((*self._updater.update(own), total))
+            with debugging.detect_anomaly() if self.settings.detect_anomaly else nullcontext():
+                self._unread.append((*self._updater.update(own), total))
+        except FloatingPointError as error:
+            raise InputError(f"step {self.progress.step + 1}: {error}") from None
         except MemoryError:
             raise InputError(_advice_on_memory(self.config, self.device)) from None
         self.schedule.step()

@@ -48,7 +48,7 @@ class Progress:
                 raise InputError(
                     "training diverged: the loss or the gradient was not finite in every step from "
                     f"{step - self.skipped_in_a_row + 1} to {step}. Lower optimizer.lr or raise "
-                    "schedule.warmup_steps; mg.detect_anomaly() finds the operation."
+                    "schedule.warmup_steps; training.detect_anomaly=true finds the operation."
                 )
         if skipped:
             steps = ", ".join(map(str, skipped))

@@ -167,6 +167,11 @@ def test_such_steps_in_a_row_stop_the_run(fit):
         train(fit, [*settings, "training.skip_limit=3"])
 
 
+def test_anomaly_detection_names_the_step_and_the_line(fit, device):
+    with pytest.raises(InputError, match=r'(?s)step 2: Linear was given a NaN.*fit\.py", line 22'):
+        train(fit, [f"device={device}", "spoilt=[1]", "training.detect_anomaly=true"])
+
+
 def test_loss_scaling_keeps_float16s_small_gradients(fit, device):
     settings = [f"device={device}", "gain=1e-8", "optimizer.lr=5e6"]
     exact = train(fit, [*settings, "output=exact"])

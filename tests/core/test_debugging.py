@@ -98,7 +98,7 @@ def test_a_profile_counts_operations_by_name_and_by_module(device):
 def test_a_profile_says_what_fell_off_its_kernel():
     x = mg.randn(1, 2, 8, 256, device="cuda").bfloat16()
     with mg.profile() as profile:
-        mg.fuse(lambda x: x.cumsum(-1))(x)
+        mg.fuse(lambda x: x - x.sum())(x)
     assert "<lambda>: " in profile.table().partition("ran as formulas on the GPU")[2]
 
 

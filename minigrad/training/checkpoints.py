@@ -24,6 +24,7 @@ class Checkpoints:
         self.folder = folder
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+        self._unsound: set[int] = set()  # the steps that `restore` passed over
 
     def path(self, step: int) -> Path:
         return self.folder / f"step-{step:08d}.safetensors"
@@ -63,9 +64,12 @@ class Checkpoints:
         for partial in self.folder.glob("*.partial"):
             partial.unlink()
         write_arrays(self.path(step), arrays, notes)
-        # The one before stays too, in case this one is damaged.
-        for old in [old for old in self.steps() if old <= step][:-2]:
-            if old not in keep:
+        self._unsound.discard(step)
+        earlier = [old for old in self.steps() if old < step]
+        # The sound one before stays too, in case this one is damaged.
+        spare = max(set(earlier) - self._unsound, default=None)
+        for old in earlier:
+            if old != spare and old not in keep:
                 self.path(old).unlink()
 
     def restore(self, model: nn.Module, optimizer: optim.Optimizer) -> Any:
@@ -75,6 +79,7 @@ class Checkpoints:
                 arrays, notes = read_arrays(self.path(step))
             except InputError as error:
                 log.warning(f"Passing over a checkpoint: {error}")
+                self._unsound.add(step)
                 continue
             load_weights(model, _under("model/", arrays), self.path(step))
             state: dict[int, dict[str, Variable]] = {}

@@ -247,6 +247,8 @@ def _check_settings(config: Config, task: Task) -> None:
             f"training.accumulate is {settings.accumulate}, but each of the {world.size} ranks "
             "needs a batch. Raise it, or leave it out."
         )
+    if config.profile and settings.detect_anomaly:
+        raise InputError("choose profile or training.detect_anomaly, not both.")
     if settings.best_by == "bleu" and type(task).validation_bleu is Task.validation_bleu:
         raise InputError(f"training.best_by: the task {config.task} has no BLEU.")
     given = settings.model_dump(include={"keep_best", "patience", "best_by"}, exclude_defaults=True)

@@ -88,6 +88,13 @@ def test_a_full_disk_names_the_checkpoint_that_remains(fit, monkeypatch):
     assert weights(train(fit)) == weights(train(fit, ["output=straight"]))
 
 
+def test_a_damaged_checkpoint_does_not_push_out_a_sound_one(fit):
+    run = train(fit, ["training.checkpoint_every=2"])
+    (run / "checkpoints" / "step-00000006.safetensors").write_bytes(b"")
+    train(fit, ["training.steps=8"])
+    assert saved_steps(run) == [4, 8]
+
+
 def test_a_run_that_never_began_leaves_no_folder(fit):
     with pytest.raises(InputError, match="no BLEU"):
         train(fit, ["output=new/run", "training.best_by=bleu"])
@@ -248,3 +255,8 @@ def test_profiling_a_step_changes_no_bit(config, device):
     run = train(config, [f"device={device}", "profile=true"])
     assert "encoder" in (run / "profile.txt").read_text().lower()
     assert weights(run) == weights(train(config, [f"device={device}", "output=plain"]))
+
+
+def test_a_profile_is_refused_with_anomaly_detection_which_would_empty_it(fit):
+    with pytest.raises(InputError, match="not both"):
+        train(fit, ["profile=true", "training.detect_anomaly=true"])

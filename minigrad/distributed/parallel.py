@@ -87,6 +87,8 @@ class Averager:
 
     def gradient_is_ready(self, leaf: Variable) -> None:
         if leaf in self._parameters and self._is_listening():
+            if leaf in self._ready:  # An exception ended the pass before this one.
+                self._wait()
             if not self._ready:
                 self._lay_out()
             self._ready.add(leaf)
@@ -105,14 +107,17 @@ class Averager:
         self._lay_out()
         for bucket in self._buckets[self._sent :]:
             bucket.send()
-        self._ready, self._sent = set(), 0
-        for device in dict.fromkeys(bucket.device for bucket in self._buckets):
-            summer(device).finish()
+        self._wait()
         places = [pair for bucket in self._buckets for pair in bucket.places.items()]
         unused = gather([number for number, (x, _) in enumerate(places) if x.grad is None])
         for number in set(unused[world.rank]) - set.intersection(*map(set, unused)):
             x, place = places[number]
             x.grad = place
+
+    def _wait(self) -> None:
+        self._ready, self._sent = set(), 0
+        for device in dict.fromkeys(bucket.device for bucket in self._buckets):
+            summer(device).finish()
 
     def _is_listening(self) -> bool:
         watch(self, lambda: (self._listening,))

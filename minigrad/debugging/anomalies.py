@@ -35,6 +35,8 @@ class Detector:
     def operation(self, name: str, run: Run, args: Sequence[Any]) -> Any:
         given = _worst([*variables_in(args), *(x for x in args if isinstance(x, float))])
         results = unmonitored(run, args)
+        if results is None and not given and (made := _worst(variables_in(args[0]))):
+            raise FloatingPointError(f"{name} made {made} in place.\n{_users_line()}")
         made = _worst(variables_in(results)[:1])  # The others are what backward needs, or indices.
         if made == given == NAN:
             raise FloatingPointError(

@@ -43,6 +43,13 @@ def test_an_anomaly_in_backward_names_the_line_of_its_forward(device):
     assert str(caught.value).endswith("root = x.sqrt()")
 
 
+def test_an_anomaly_in_an_update_names_the_optimizer(device):
+    x = leaf([1.0], device)
+    x.grad = mg.full((1,), 1e30, device=device)
+    with pytest.raises(FloatingPointError, match="sgd_update made an inf"), mg.detect_anomaly():
+        optim.SGD([x], lr=1e30).step()
+
+
 def test_a_nan_in_the_data_is_not_blamed_on_an_operation(device):
     with pytest.raises(FloatingPointError, match="was given a NaN"), mg.detect_anomaly():
         nn.Linear(2, 2).to(device)(leaf([1.0, math.nan], device))

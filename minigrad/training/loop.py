@@ -111,6 +111,8 @@ class Trainer:
             seeds = np.random.default_rng([config.seed, world.rank, progress.step])
             random.write_state(self.device, [int(seeds.integers(2**63)), 0])
 
+        # As validation will leave it. Any difference would cost a second graph, and its memory.
+        self.model.train()
         scaled = config.precision == "float16"
         self._loss_scale = LossScale(self.device, *progress.loss_scale) if scaled else None
         self._averaged = set(self.settings.averaged_steps)

@@ -137,6 +137,17 @@ def test_accumulation_repeats_when_eager_and_when_resumed(config, device):
     assert weights(train(config, settings)) == weights(eager)
 
 
+def test_validation_leaves_the_model_as_training_found_it(fit):
+    Path("resting.py").write_text(
+        "from minigrad import nn\n"
+        "class Net(nn.Sequential):\n"
+        "    def __init__(self):\n"
+        "        super().__init__(nn.Linear(3, 3), nn.Dropout(0.5).eval())\n"
+    )
+    often = train(fit, ["model.name=resting.py:Net", "training.validate_every=2"])
+    assert weights(often) == weights(train(fit, ["model.name=resting.py:Net", "output=seldom"]))
+
+
 def test_a_parameter_that_no_batch_used_is_not_decayed(fit):
     run = train(fit, ["training.accumulate=2", "optimizer.weight_decay=0.5"])
     assert load_file(run / "model.safetensors")["unused"].tolist() == [1, 1]

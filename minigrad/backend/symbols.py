@@ -55,10 +55,17 @@ class NotElementwise(Exception):
     """A Symbol met something that cannot be noted down."""
 
 
+class _Unknown:
+    """The shape of all Symbols. One kernel serves every shape, so no formula may depend on it."""
+
+    def __getitem__(self, axis: int) -> int:
+        raise NotElementwise("it needs a whole array's `shape`")
+
+
 class Symbol:
     """One element of an input, or `function` of Symbols and NumPy scalars."""
 
-    shape, ndim, size = (), 0, 1
+    shape = _Unknown()
 
     def __init__(self, dtype: DType, function: str = "", operands: Sequence[Any] = ()) -> None:
         self.dtype, self.function, self.operands = dtype, function, operands

@@ -26,7 +26,7 @@ def result_type(*operands: Operand) -> DType:
     ranks: dict[int, DType] = {}
     for x in operands:
         if isinstance(x, Variable):
-            rank, dtype = (0 if x.ndim else 1), x.dtype
+            rank, dtype = (0 if x.shape else 1), x.dtype
         else:
             rank, dtype = 2, dtypes.of_number(x)
         ranks[rank] = dtypes.promote(ranks[rank], dtype) if rank in ranks else dtype
@@ -124,7 +124,8 @@ def _array_function(xp: Any, function: str) -> Callable[..., Any]:
 def check_broadcast(name: str, *operands: Variable) -> None:
     shapes = [x.shape for x in operands]
     try:
-        np.broadcast_shapes(*shapes)
+        if len(set(shapes)) > 1:
+            np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"{name}: shapes {listed} do not broadcast together") from None

@@ -64,6 +64,25 @@ def test_a_formula_that_is_not_elementwise_still_works_and_warns_once(device, re
     assert [w.category for w in recwarn] == [SlowPathWarning]
 
 
+@pytest.mark.filterwarnings("ignore::minigrad.autograd.replaceable.SlowPathWarning")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x.cumsum(0),
+        lambda x: x.cumprod(-1),
+        lambda x: x.t(),
+        lambda x: x.movedim(0, -1),
+        lambda x: x / x.numel(),
+        lambda x: x * x.ndim,
+        lambda x: x * len(x.shape),
+        lambda x: x * sum(x.shape),
+    ],
+)
+def test_a_formula_that_depends_on_the_shape_is_not_taken_for_one_element(formula, device):
+    x = mg.rand(3, 3, device=device)
+    assert fusing.fuse(formula)(x).tolist() == formula(x).tolist()
+
+
 @pytest.mark.gpu
 def test_one_kernel_each_way_that_keeps_the_layout():
     x = mg.randn(4, 5, 6, 16, dtype=mg.bfloat16, device="cuda").permute(0, 3, 1, 2)

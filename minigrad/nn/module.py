@@ -79,7 +79,10 @@ class Module:
 
     @training.setter
     def training(self, mode: bool) -> None:
-        self._training = bool(mode)
+        if mode:  # as it was at first, so that what mg.compile recorded then still holds
+            vars(self).pop("_training", None)
+        else:
+            self._training = False
 
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():

@@ -150,3 +150,13 @@ def test_arguments_that_would_be_frozen_or_cut_off_are_refused():
         mg.compile(lambda x: SimpleNamespace(y=x))(mg.ones(2))
     with pytest.raises(ValueError, match="no gradient could reach"):
         mg.compile(F.exp)(mg.ones(2, requires_grad=True))
+
+
+@pytest.mark.gpu
+def test_a_recording_outlasts_a_validation():
+    model, runs = nn.Linear(2, 2).cuda(), []
+    forward = mg.compile(lambda x: runs.append(1) or model(x))
+    for _ in range(4):
+        forward(mg.ones(2, device="cuda"))
+        model.eval().train()
+    assert len(runs) == 2

@@ -24,6 +24,7 @@ from minigrad.functional.rows import check_range
 from minigrad.functional.views import as_rows
 
 LOGITS_AT_ONCE = 2**27  # few enough to take little memory, and enough for efficient products
+LOGITS_ON_A_CPU = 2**21  # larger temporaries would each be fetched from the system, page by page
 
 
 class Labelling(NamedTuple):
@@ -87,7 +88,7 @@ class LinearCrossEntropy(Function):
     ) -> Variable:
         needs_x, needs_weight, needs_bias = needs = ctx.needs_input_grad[:3]
         lowered = cast(weight, x.dtype)
-        rows = 1 << max(LOGITS_AT_ONCE // len(weight), 1).bit_length() - 1
+        rows = _rows_at_once(weight)
         losses, dxs, dweight, dbias = [], [], None, None
         for block, its_labels in zip(x.split(rows), labels.split(rows), strict=True):
             logits = product_forward(block, lowered.mT, x.dtype, bias, False)
@@ -117,6 +118,14 @@ class LinearCrossEntropy(Function):
             ]
         dloss = where((labels != labelling.ignore_index).any(), dloss, 0)
         return *[None if g is None else g * dloss for g in gradients], None, None
+
+
+def _rows_at_once(weight: Variable) -> int:
+    """A power of two. Each block adds to all of the weight's gradient, so none is much smaller."""
+    logits = LOGITS_AT_ONCE
+    if not weight.is_cuda:
+        logits = min(logits, max(LOGITS_ON_A_CPU, weight.numel()))
+    return 1 << max(logits // len(weight), 1).bit_length() - 1
 
 
 def cross_entropy(

@@ -61,7 +61,8 @@ class Trainer:
     def run(self) -> None:
         self._prepare()
         settings, progress, batches = self.settings, self.progress, self._batches()
-        first_step = progress.step
+        # The first step builds kernels, so the second is the one to look at, if there is one.
+        profiled = min(progress.step + 1, settings.steps - 1) if self.config.profile else None
         with ExitStack() as stack:
             signals = stack.enter_context(signals_held())
             stack.callback(self.folder.checkpoints.wait)
@@ -72,8 +73,7 @@ class Trainer:
             self._restart_clock()
             stop = 0
             while not (stop or self._is_last()):
-                # The first step builds kernels, so the second is the one to look at.
-                with self._profiling(self.config.profile and progress.step == first_step + 1):
+                with self._profiling(progress.step == profiled):
                     rate = self._step(batches)
                 record = self._measure(rate)
                 if metrics:

@@ -262,6 +262,12 @@ def test_reports_have_each_step_once(fit):
         train(fit, ["training.steps=9"])
 
 
+def test_a_run_of_one_step_is_profiled_too(fit):
+    assert (
+        "Linear" in (train(fit, ["training.steps=1", "profile=true"]) / "profile.txt").read_text()
+    )
+
+
 def test_profiling_a_step_changes_no_bit(config, device):
     run = train(config, [f"device={device}", "profile=true"])
     assert "encoder" in (run / "profile.txt").read_text().lower()

@@ -27,6 +27,12 @@ def test_python_examples_run(page, device, tmp_path, monkeypatch):
     assert "step" in runpy.run_path(str(tmp_path / "page.py"))
 
 
+def test_weights_are_saved_and_loaded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("page.py").write_text(blocks("docs/pytorch.md", "python")[0], "utf-8")
+    assert list(runpy.run_path("page.py")["weights"]) == ["weight", "bias"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))

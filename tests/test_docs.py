@@ -39,6 +39,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_task_of_your_own_finds_its_slope(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my_file.py").write_text(blocks("docs/training.md", "python")[-1], "utf-8")
+    Path("fit.yaml").write_text(blocks("docs/training.md", "yaml")[-1], "utf-8")
+    assert cli.main(["train", "fit.yaml", "device=cpu"]) == 0
+    assert mg.load_run("runs/fit", "cpu").model.weight.item() == pytest.approx(3, abs=1e-2)
+
+
 def test_rotary_positions_train_compiled_and_beam_decode(device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rotary.py").write_text(blocks("docs/extending.md", "python")[-1], "utf-8")

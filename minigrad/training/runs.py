@@ -238,9 +238,17 @@ def _usual_keys(schema: type[Config]) -> Iterator[str]:
 def _check_arguments(config: Config, file: Path) -> None:
     """Defaults are filled in, so that a run stays the same if a later release changes one."""
     model_class = components.find_model_class(config.model)
+    from_task = find_task(config.task).model_argument_names
+    try:
+        inspect.signature(model_class).bind_partial(**dict.fromkeys(from_task))
+    except TypeError:
+        raise InputError(
+            f"model.name: {model_class.__name__}.__init__ must take {' and '.join(from_task)}, "
+            f"which the task {config.task} gives its model."
+        ) from None
     optimizer_class = components.OPTIMIZERS[config.optimizer.name]
     for section, settings, target, skip in [
-        ("model.", config.model, model_class, find_task(config.task).model_argument_names),
+        ("model.", config.model, model_class, from_task),
         ("optimizer.", config.optimizer, optimizer_class, ("params",)),
     ]:
         given = with_classes(target, settings.arguments, section)

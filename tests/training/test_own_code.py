@@ -69,6 +69,7 @@ def test_a_dataset_gives_text(code):
     [
         ("task=mine.py:Line", "has no subclass of Task called Line"),
         ("task=mine.py:Unfinished", "lacks loss and training_batches"),
+        ("model={name: mine.py:Line}", "must take vocabulary_size, which the task translation"),
         ("model.feed_forward=gated", "model.feed_forward: write my_file.py:MyClass"),
         ("model.feed_forward=mine.py:Nothing", "has no class called Nothing"),
         ("model.feed_forward=mine.py:Lines", "model.feed_forward: should be a subclass"),

@@ -24,7 +24,13 @@ def fetch(name_or_folder: str | Path, *file_names: str) -> list[Path]:
             f"{name_or_folder} is not a folder. Loading a model by its Hugging Face name takes "
             "the hub extra: in minigrad's checkout, run pip install -e '.[hub]'"
         ) from None
-    return [Path(hf_hub_download(str(name_or_folder), file_name)) for file_name in file_names]
+    try:
+        return [Path(hf_hub_download(str(name_or_folder), file_name)) for file_name in file_names]
+    except (OSError, ValueError) as error:
+        raise FileNotFoundError(
+            f"{name_or_folder} is not a folder, and loading it as a Hugging Face name failed: "
+            f"{error}"
+        ) from error
 
 
 def load_weights(name_or_folder: str | Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import json
 import math
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -81,6 +82,13 @@ def test_what_is_not_a_gpt2_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(FileNotFoundError, match="hub extra"):
         from_pretrained("distilbert/distilgpt2")
+
+
+def test_a_mistyped_folder_is_not_blamed_on_the_network_alone(monkeypatch):
+    hub = Mock(hf_hub_download=Mock(side_effect=OSError("no connection")))
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    with pytest.raises(FileNotFoundError, match=r"runs/typo is not a folder, .*: no connection"):
+        from_pretrained("runs/typo")
 
 
 @pytest.mark.parametrize("pieces", [[1] * 12, [3, 2, 1, 4, 2], [10, 2]])

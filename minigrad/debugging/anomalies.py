@@ -81,6 +81,8 @@ def _users_line() -> str:
     """The innermost line outside minigrad, whose models count as a user's."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         file = Path(frame.f_code.co_filename)
+        if file == PACKAGE / "training" / "loop.py":  # Beyond it is only what started the trainer.
+            break
         if PACKAGE / "models" in file.parents or not (
             PACKAGE in file.parents or frame.f_globals.get("__name__") == "contextlib"
         ):

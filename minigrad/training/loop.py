@@ -148,7 +148,7 @@ class Trainer:
             with debugging.detect_anomaly() if self.settings.detect_anomaly else nullcontext():
                 self._unread.append((*self._updater.update(own), total))
         except FloatingPointError as error:
-            raise InputError(f"step {self.progress.step + 1}: {error}") from None
+            raise InputError(f"step {self.progress.step + 1}: {error}".rstrip()) from None
         except MemoryError:
             raise InputError(_advice_on_memory(self.config, self.device)) from None
         self.schedule.step()

@@ -190,6 +190,12 @@ def test_anomaly_detection_names_the_step_and_the_line(fit, device):
         train(fit, [f"device={device}", "spoilt=[1]", "training.detect_anomaly=true"])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_anomaly_detection_does_not_blame_the_line_that_started_the_trainer(fit):
+    with pytest.raises(InputError, match=r"step 1: .* in place\.\Z"):
+        train(fit, ["device=cpu", "optimizer.lr=1e300", "training.detect_anomaly=true"])
+
+
 def test_loss_scaling_keeps_float16s_small_gradients(fit, device):
     settings = [f"device={device}", "gain=1e-8", "optimizer.lr=5e6"]
     exact = train(fit, [*settings, "output=exact"])

@@ -26,7 +26,7 @@ class Optimizer:
     """The base class. `params` lists Variables, or groups: dicts of "params" and any settings."""
 
     def __init__(self, params: Iterable[Any], defaults: Group) -> None:
-        if isinstance(params, Variable | set):
+        if isinstance(params, Variable | set) or not isinstance(params, Iterable):
             raise TypeError("an optimizer takes an ordered collection, such as model.parameters()")
         self.defaults = defaults
         self.param_groups: list[Group] = []

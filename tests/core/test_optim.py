@@ -130,6 +130,10 @@ def test_bad_settings_are_refused():
         optim.Adam([x], lr=np.nan)
     with pytest.raises(NotImplementedError, match="amsgrad"):
         optim.AdamW([x], amsgrad=True)
+    model = nn.Linear(1, 1)
+    for mistake in (model, model.parameters):
+        with pytest.raises(TypeError, match=r"such as model\.parameters\(\)"):
+            optim.SGD(mistake, 0.1)
 
 
 @pytest.mark.parametrize(

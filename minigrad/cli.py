@@ -30,7 +30,11 @@ OUT_OF_MEMORY = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 1 for a failed check, 2 for bad input."""
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        advice = ". Write settings as key=value, as in device=cpu." if "config" in options else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Write text as we read it, in any locale.
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     log, handler = logging.getLogger("minigrad"), _AboveTheBar()

@@ -66,3 +66,12 @@ def test_bad_input_exits_with_2_and_one_message(config, capsys, arguments, messa
     assert captured.out == ""
     assert message in captured.err.split("minigrad: error: ")[1]
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(("command", "advised"), [("train", True), ("translate", False)])
+def test_a_flag_in_place_of_an_override_is_explained(capsys, command, advised):
+    with pytest.raises(SystemExit, match="2"):
+        main([command, "name", "--steps", "3"])
+    message = capsys.readouterr().err
+    assert "unrecognized arguments: --steps 3" in message
+    assert ("key=value" in message) == advised

@@ -45,7 +45,7 @@ def test_only_a_line_feed_ends_a_line(tmp_path, character):
     [
         ("text", b"fine\ncaf\xe9\n", r"text, line 2: byte 0xe9 is not UTF-8"),
         ("text.gz", b"plain", r"cannot read .*text\.gz"),
-        ("text.gz", gzip.compress(b"cut short" * 9)[:-9], r"cannot read .*text\.gz"),
+        ("text.gz", gzip.compress(b"cut short" * 9, mtime=0)[:-9], r"cannot read .*text\.gz"),
     ],
 )
 def test_unreadable_files_are_named(tmp_path, name, content, message):

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from minigrad.autograd.variable import Variable
+
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to everything that is not a container."""
@@ -27,6 +29,11 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
         return type(tree), flatten(_fields(tree), leaves)
     leaves.append(tree)
     return None
+
+
+def variables_in(tree: Any) -> list[Variable]:
+    flatten(tree, leaves := list[Any]())
+    return [x for x in leaves if isinstance(x, Variable)]
 
 
 def _is_record(value: Any) -> bool:

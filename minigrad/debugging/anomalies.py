@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 from minigrad.autograd import Context
 from minigrad.autograd.modes import using
 from minigrad.autograd.monitor import Run
+from minigrad.autograd.tree import variables_in
 from minigrad.backend.devices import namespace
 from minigrad.backend.dtypes import widened
-from minigrad.debugging.monitoring import node_of, unmonitored, variables_in
+from minigrad.debugging.monitoring import node_of, unmonitored
 
 PACKAGE = Path(__file__).parents[1]
 NAN, INFINITY = "a NaN", "an infinity"

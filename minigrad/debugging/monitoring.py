@@ -3,20 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.autograd import Context, Variable
+from minigrad.autograd import Context
 from minigrad.autograd.modes import using
 from minigrad.autograd.monitor import Run
-from minigrad.autograd.tree import flatten
+from minigrad.autograd.tree import variables_in
 
 
 def unmonitored(run: Run, args: Sequence[Any]) -> Any:
     with using(monitor=None):
         return run(*args)
-
-
-def variables_in(values: Any) -> list[Variable]:
-    flatten(values, leaves := list[Any]())
-    return [x for x in leaves if isinstance(x, Variable)]
 
 
 def node_of(results: Any) -> Context | None:

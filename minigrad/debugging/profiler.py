@@ -12,8 +12,9 @@ from minigrad import nn
 from minigrad.autograd import Context
 from minigrad.autograd.modes import using
 from minigrad.autograd.monitor import Run
+from minigrad.autograd.tree import variables_in
 from minigrad.backend import replacements
-from minigrad.debugging.monitoring import node_of, unmonitored, variables_in
+from minigrad.debugging.monitoring import node_of, unmonitored
 
 OUTSIDE = "(outside modules)"
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import Trace
-from minigrad.autograd.tree import flatten, map_leaves
+from minigrad.autograd.tree import flatten, map_leaves, variables_in
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import CPU, is_array
 
@@ -98,8 +98,7 @@ class Recording:
         trace = Trace()
         with using(trace=trace):
             self._result = map_leaves(_detached, self._call())
-        flatten(self._result, results := list[Any]())
-        trace.devices.update(x.device for x in results if isinstance(x, Variable))
+        trace.devices.update(x.device for x in variables_in(self._result))
         if any(x._storage in trace.after_replay for x in self._inputs):
             raise RuntimeError(
                 "mg.compile passes copies of the arguments, so an edit in place would be lost. "
@@ -142,8 +141,7 @@ def _detached(x: Any) -> Any:
 def _refuse_hidden_variables(leaf: Any) -> None:
     if callable(leaf):  # Modules are watched
         return
-    flatten(getattr(leaf, "__dict__", {}), inside := list[Any]())
-    if any(isinstance(x, Variable) for x in inside):
+    if variables_in(getattr(leaf, "__dict__", {})):
         raise TypeError(
             f"mg.compile cannot reach the Variables in a {type(leaf).__name__}. "
             "Use a dataclass, a tuple, a list or a dict."

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from minigrad.autograd.function import Context
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
-from minigrad.autograd.tree import flatten
+from minigrad.autograd.tree import variables_in
 from minigrad.autograd.variable import Variable
 from minigrad.backend import random
 from minigrad.backend.devices import Array, Device
@@ -40,11 +40,11 @@ def checkpoint(
     began = next(clock)
     result = function(*args, **kwargs)
     nodes = _nodes(result, began)
-    used = _variables((args, kwargs))
+    used = variables_in((args, kwargs))
     for number, node in enumerate(nodes):
         used += [edge.target for edge in node._edges if edge and isinstance(edge.target, Variable)]
         if node._saved:
-            used += [] if isinstance(node._saved, StandIn) else _variables(node._saved)
+            used += [] if isinstance(node._saved, StandIn) else variables_in(node._saved)
             node._saved = StandIn(segment, number, len(node._saved))
             node._versions = [None] * len(node._saved)
     segment.outline = _outline(nodes)
@@ -96,7 +96,7 @@ class StandIn(Sequence[Any]):
 def _nodes(result: Any, began: int) -> list[Context]:
     """The nodes behind `result` that were made since `began`, oldest first."""
     found: set[Context] = set()
-    stack: list[object] = [y._node for y in _variables(result)]
+    stack: list[object] = [y._node for y in variables_in(result)]
     while stack:
         node = stack.pop()
         if isinstance(node, Context) and node._born > began and node not in found:
@@ -107,12 +107,6 @@ def _nodes(result: Any, began: int) -> list[Context]:
 
 def _outline(nodes: list[Context]) -> list[Any]:
     return [(node._name, node._outputs) for node in nodes]
-
-
-def _variables(tree: Any) -> list[Variable]:
-    leaves: list[Any] = []
-    flatten(tree, leaves)
-    return [x for x in leaves if isinstance(x, Variable)]
 
 
 def _random_states() -> dict[Device, Array]:

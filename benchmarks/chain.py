@@ -1,7 +1,6 @@
 """A chain of small operations on the CPU, where the time is the framework's own overhead."""
 
 import importlib
-import json
 import time
 from typing import Any
 
@@ -41,9 +40,3 @@ def measure(framework: str) -> dict[str, Any]:
         "forward_us": round(forward, 2),
         "backward_us": round(backward, 2),
     }
-
-
-if __name__ == "__main__":
-    ours, theirs = measure("minigrad"), measure("torch")
-    print(json.dumps(ours), json.dumps(theirs), sep="\n")
-    print(f"minigrad takes {ours['us_per_operation'] / theirs['us_per_operation']:.2f}x as long")

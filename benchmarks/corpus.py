@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.backend.devices import CPU
+from minigrad.training.folder import RunFolder
 from minigrad.training.runs import find_task, load_config
 
 WORDS, BLOCK, BATCHES = 30_000, 10_000, 1000
@@ -58,7 +59,7 @@ def measure(folder: Path) -> dict[str, float]:
     timed("batch_ms", lambda: sum(bool(epoch[i % len(epoch)][0]()) for i in range(BATCHES)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     figures["peak_resident_mb"] = round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
-    cache = (config.output / "tokenised").iterdir()
+    cache = RunFolder(config.output).tokenised.iterdir()
     figures["cache_mb"] = round(sum(file.stat().st_size for file in cache) / 1e6)
     return figures
 

@@ -1,7 +1,9 @@
 """The backward pass: visit the graph's nodes from newest to oldest, summing gradients."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -14,6 +16,7 @@ from minigrad.backend.devices import as_device, namespace
 Variables: TypeAlias = Variable | Sequence[Variable]
 Gradients: TypeAlias = Variable | Sequence[Variable | None] | None
 Slot: TypeAlias = tuple[Context | Variable, int]  # an output of a node, or (leaf, 0)
+Sums: TypeAlias = dict[Context | Variable, dict[int, Variable]]  # gradients so far, by output
 
 
 class Listener(Protocol):
@@ -101,7 +104,8 @@ def _propagate(
     """
     retain = create_graph if retain_graph is None else retain_graph
     roots = _listed(outputs)
-    sums: dict[Slot, Variable] = {}
+    kept = {target for target, _ in wanted or ()}
+    sums: Sums = defaultdict(dict)
     with using(grad_enabled=create_graph, autocast=None):
         for y, dy in zip(roots, _seeds(roots, seeds), strict=True):
             if (edge := edge_of(y)) is None:
@@ -109,64 +113,79 @@ def _propagate(
                     "backward: this Variable has no graph. Nothing that it came from requires a "
                     "gradient, or it was made under no_grad, or it was returned by mg.compile."
                 )
-            _send(sums, edge, dy, "backward")
+            _send(sums, edge, dy, None)
         nodes = _nodes_oldest_first(roots, wanted)
         visited = {node for node in nodes if node._hooks}
         completed_by = _last_uses(nodes) if deliver else {}
         while nodes:
             node = nodes.pop()
-            if node._hooks:
-                _call_hooks(node, sums)
-            slots = [(node, output) for output in range(len(node._outputs))]
-            arrived = [sums.get(s) if wanted and s in wanted else sums.pop(s, None) for s in slots]
-            if any(dy is not None for dy in arrived):
-                _step(node, arrived, sums)
+            if node in sums:
+                if node._hooks:
+                    _call_hooks(node, sums[node])
+                _step(node, sums[node] if node in kept else sums.pop(node), sums)
             if node._saved and not retain:
                 node._saved = None
             for leaf in completed_by.get(node, ()):
-                if deliver and (leaf, 0) in sums:
-                    _call_hooks(leaf, sums)
-                    deliver((leaf, 0), sums.pop((leaf, 0)))
-        for target in dict.fromkeys(t for t, _ in sums if t._hooks and t not in visited):
-            _call_hooks(target, sums)
-    return sums if wanted is None else {slot: sums[slot] for slot in wanted if slot in sums}
+                if deliver and leaf in sums:
+                    _call_hooks(leaf, sums[leaf])
+                    deliver((leaf, 0), sums.pop(leaf)[0])
+        for target, gradients in sums.items():
+            if target not in visited:
+                _call_hooks(target, gradients)
+    found = {(target, output): dx for target, own in sums.items() for output, dx in own.items()}
+    return found if wanted is None else {slot: found[slot] for slot in wanted if slot in found}
 
 
-def _call_hooks(owner: Context | Variable, sums: dict[Slot, Variable]) -> None:
+def _call_hooks(owner: Context | Variable, gradients: dict[int, Variable]) -> None:
     for output, hooks in (owner._hooks or {}).items():
-        for hook in list(hooks) if (owner, output) in sums else ():
-            gradient = sums[owner, output].clone()  # the hook may edit it
+        for hook in list(hooks) if output in gradients else ():
+            gradient = gradients[output].clone()  # the hook may edit it
             result = hook(gradient)
             if result is not None and describe(result) != describe(gradient):
                 raise ValueError(f"a hook must return None or a {describe(gradient)}")
             # A copy, as the hook may hold on to what it saw, and this may become a `grad`.
-            sums[owner, output] = (gradient if result is None else result).clone()
+            gradients[output] = (gradient if result is None else result).clone()
 
 
-def _step(node: Context, arrived: list[Variable | None], sums: dict[Slot, Variable]) -> None:
+def _step(node: Context, arrived: dict[int, Variable], sums: Sums) -> None:
     """Run one node's backward, and send the results along its edges."""
-    if node._materialize:
-        for output, form in enumerate(node._outputs):
-            if arrived[output] is None and form is not None:
-                shape, dtype, is_cuda = form
-                xp = namespace(as_device("cuda" if is_cuda else "cpu"))
-                arrived[output] = wrap(xp.zeros(shape, dtype))
+    upstream = [arrived[0]] if len(node._outputs) == 1 else _filled_in(node, arrived)
     if mode.monitor:
-        returned = mode.monitor.derivative(node, partial(node._function.backward, node), arrived)
+        returned = mode.monitor.derivative(node, partial(node._function.backward, node), upstream)
     else:
-        returned = node._function.backward(node, *arrived)
+        returned = node._function.backward(node, *upstream)
     gradients = returned if isinstance(returned, tuple) else (returned,)
     if len(gradients) != len(node._edges):
         raise RuntimeError(
             f"{node._name}.backward returned {len(gradients)} gradient(s) for "
             f"{len(node._edges)} argument(s). Return None for each that has no gradient."
         )
-    for edge, gradient in zip(node._edges, gradients, strict=True):
-        if edge is not None and gradient is not None:
-            _send(sums, edge, gradient, node._name)
+    for argument, edge in enumerate(node._edges):
+        if edge is not None and gradients[argument] is not None:
+            _send(sums, edge, gradients[argument], node)
 
 
-def _send(sums: dict[Slot, Variable], edge: Edge, gradient: Variable, sender: str) -> None:
+def _filled_in(node: Context, arrived: dict[int, Variable]) -> list[Any]:
+    """A gradient for each of the node's outputs, also for those that nobody used."""
+    gradients = [arrived.get(output) for output in range(len(node._outputs))]
+    for output, form in enumerate(node._outputs):
+        if node._materialize and output not in arrived and form is not None:
+            shape, dtype, is_cuda = form
+            xp = namespace(as_device("cuda" if is_cuda else "cpu"))
+            gradients[output] = wrap(xp.zeros(shape, dtype))
+    return gradients
+
+
+def _send(sums: Sums, edge: Edge, gradient: Variable, sender: Context | None) -> None:
+    array = gradient._array if isinstance(gradient, Variable) else None
+    if array is None or array.shape != edge.shape or array.dtype is not edge.dtype:
+        gradient = _fitted(gradient, edge, sender._name if sender else "backward")
+    own = sums[edge.target]
+    own[edge.output] = own[edge.output] + gradient if edge.output in own else gradient
+
+
+def _fitted(gradient: Variable, edge: Edge, sender: str) -> Variable:
+    """The gradient with broadcasting undone, in the dtype of the Variable that it belongs to."""
     if not isinstance(gradient, Variable):
         raise TypeError(f"{sender}: a gradient must be a Variable, not {type(gradient).__name__}")
     if gradient.shape != edge.shape:
@@ -177,12 +196,7 @@ def _send(sums: dict[Slot, Variable], edge: Edge, gradient: Variable, sender: st
                 f"{sender}: got a gradient of shape {gradient.shape} "
                 f"for a Variable of shape {edge.shape}"
             ) from None
-    if gradient.dtype != edge.dtype:
-        gradient = gradient.to(edge.dtype)
-    slot = edge.target, edge.output
-    if (earlier := sums.get(slot)) is not None:
-        gradient = earlier + gradient
-    sums[slot] = gradient
+    return gradient if gradient.dtype == edge.dtype else gradient.to(edge.dtype)
 
 
 def _nodes_oldest_first(roots: list[Variable], wanted: Collection[Slot] | None) -> list[Context]:
@@ -194,7 +208,7 @@ def _nodes_oldest_first(roots: list[Variable], wanted: Collection[Slot] | None) 
             if edge is not None and isinstance(edge.target, Context) and edge.target not in found:
                 found.add(edge.target)
                 stack.append(edge.target)
-    nodes = sorted(found, key=lambda node: node._born)
+    nodes = sorted(found, key=attrgetter("_born"))
     if wanted is None:
         return nodes
     useful: dict[Context, None] = {}

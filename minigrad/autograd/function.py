@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from minigrad.autograd.variable import Hook, Variable, wrap
 from minigrad.backend.dtypes import FLOATS, DType
 
 
-class Edge(NamedTuple):
+@dataclass(slots=True)
+class Edge:
     """Where the gradient of a Variable goes, and what form it must have on arrival."""
 
     target: Context | Variable  # the node that made the Variable, or the leaf itself
@@ -37,17 +39,17 @@ class Context:
     """What `forward` leaves for `backward`. Set any attribute; save Variables by the method."""
 
     _edges: Sequence[Edge | None] = ()  # one for each argument
-    _outputs: Sequence[tuple[tuple[int, ...], DType, bool] | None] = ()  # shape, dtype, is_cuda
     _saved: Sequence[Any] | None = ()  # None once a backward pass has freed them
-    _versions: Sequence[int | None] = ()
-    _saved_outputs: Sequence[tuple[int, int]] = ()  # (place among the saved, which output)
-    _constants: Sequence[Variable] = ()
+    _saved_at: float = 0  # the clock's reading
+    _saved_outputs: tuple[tuple[int, int], ...] = ()  # (place among the saved, which output)
+    _constants: Collection[Variable] = ()
     _hooks: dict[int, list[Hook]] | None = None  # by output
     _materialize = True
 
     def __init__(self, function: type[Function], needs_input_grad: tuple[bool, ...]) -> None:
         self._function = function
         self._born = next(clock)
+        self._outputs: list[tuple[tuple[int, ...], DType, bool] | None] = []  # with is_cuda
         self.needs_input_grad = needs_input_grad
 
     @property
@@ -56,8 +58,7 @@ class Context:
 
     def save_for_backward(self, *values: Any) -> None:
         """Keep Variables until backward has used them. Other values pass through unchanged."""
-        self._saved = values
-        self._versions = [x._storage.version if isinstance(x, Variable) else None for x in values]
+        self._saved, self._saved_at = values, next(clock)
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -66,20 +67,20 @@ class Context:
                 f"{self._name}: an earlier backward pass has freed the values that it saved. "
                 "Give that pass retain_graph=True to go through the graph twice."
             )
-        for x, version in zip(self._saved, self._versions, strict=True):
-            if version is not None and x._storage.version != version:
+        saved = list(self._saved)
+        for x in saved:
+            if isinstance(x, Variable) and x._storage.version > self._saved_at:
                 raise RuntimeError(
                     f"{self._name}: a Variable of shape {x.shape} that it saved for backward was "
                     "changed in place. Edit a clone(), or make the edit after backward."
                 )
-        saved = list(self._saved)
         # Outputs are saved without their node, which would be a reference cycle.
         for place, output in self._saved_outputs:
             saved[place] = self._attach(wrap(saved[place]._array, saved[place]._storage), output)
         return tuple(saved)
 
     def mark_non_differentiable(self, *outputs: Variable) -> None:
-        self._constants = outputs
+        self._constants = set(outputs)
 
     def set_materialize_grads(self, value: bool) -> None:
         """With False, an output that nobody used has the gradient None instead of zeros."""
@@ -89,38 +90,32 @@ class Context:
         y._node, y._output, y._requires_grad = self, output, True
         return y
 
-    def _record(self, outputs: Sequence[Any], results: Sequence[Any]) -> None:
-        """Become the node of `results`, the caller's twins of what forward returned."""
-        self._outputs = forms = []
-        for index, (y, result) in enumerate(zip(outputs, results, strict=True)):
-            forms.append((y.shape, y.dtype, y.is_cuda) if isinstance(y, Variable) else None)
-            constant = self._constants and any(y is c for c in self._constants)
-            if forms[-1] and y.dtype in FLOATS and not constant:
-                self._attach(result, index)
-                for place, saved in enumerate(self._saved or ()):
-                    if saved is y and not y._requires_grad:
-                        self._saved_outputs = [*self._saved_outputs, (place, index)]
+    def _record(self, y: Any, result: Any) -> None:
+        """Become the node of `result`, the caller's twin of forward's next output `y`."""
+        if not isinstance(y, Variable):
+            self._outputs.append(None)
+            return
+        output, array = len(self._outputs), y._array
+        self._outputs.append((array.shape, array.dtype, y.is_cuda))
+        if array.dtype in FLOATS and y not in self._constants:
+            self._attach(result, output)
+            for place, saved in enumerate(self._saved or ()):
+                if saved is y and not y._requires_grad:
+                    self._saved_outputs += ((place, output),)
+
+    def _record_all(self, outputs: Sequence[Any], results: Sequence[Any]) -> None:
+        for y, result in zip(outputs, results, strict=True):
+            self._record(y, result)
         self._constants = ()
 
     def __repr__(self) -> str:
         return f"<{self._name}>"
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"ctx has no attribute {name!r}: forward did not set it")
-
     if TYPE_CHECKING:
 
+        def __getattr__(self, name: str) -> Any: ...
+
         def __setattr__(self, name: str, value: Any) -> None: ...
-
-
-class _Unrecorded(Context):
-    """The context of a call that no backward pass will visit."""
-
-    def __init__(self, arguments: int) -> None:
-        self.needs_input_grad = (False,) * arguments
-
-    def save_for_backward(self, *values: Any) -> None:
-        pass
 
 
 class Function:
@@ -146,22 +141,28 @@ class Function:
                 return mode.monitor.operation(cls.__name__, cls.apply, args)
             return quietly(cls.apply, *args)
         if not mode.grad_enabled:
-            return _results(cls, cls.forward(_Unrecorded(len(args)), *args), args)
+            ctx = Context(cls, (False,) * len(args))
+            y = cls.forward(ctx, *args)
+            fresh = type(y) is Variable and y._storage.born > ctx._born  # and so needs no twin
+            return y if fresh and not (y._view_of or y._requires_grad) else _twins(cls, y, args)
 
-        edges = [edge_of(x) if isinstance(x, Variable) else None for x in args]
-        ctx = Context(cls, tuple([edge is not None for edge in edges]))
+        edges, needs = [], []  # One loop, as every operation pays for this.
+        for x in args:
+            edges.append(edge := edge_of(x) if isinstance(x, Variable) else None)
+            needs.append(edge is not None)
+        ctx = Context(cls, tuple(needs))
         mode.grad_enabled = False
         try:
             returned = cls.forward(ctx, *args)
         finally:
             mode.grad_enabled = True
-        results = _results(cls, returned, args)
-        if True in ctx.needs_input_grad:
+        results = _twins(cls, returned, args)
+        if True in needs:
             ctx._edges = edges
             if isinstance(returned, tuple):
-                ctx._record(returned, results)
+                ctx._record_all(returned, results)
             else:
-                ctx._record((returned,), (results,))
+                ctx._record(returned, results)
         return results
 
 
@@ -175,21 +176,17 @@ def quietly(function: Callable[..., Any], *args: Any) -> Any:
         mode.quiet = outer
 
 
-def _results(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:
-    if isinstance(returned, Variable):
-        return _twin(returned, args)
-    if not isinstance(returned, tuple):
+def _twins(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:
+    """New Variables on the outputs' memory, marked as views where that is an argument's."""
+    if isinstance(returned, tuple):
+        return tuple(_twins(function, y, args) if isinstance(y, Variable) else y for y in returned)
+    if not isinstance(returned, Variable):
         raise TypeError(
             f"{function.__name__}.forward returned {type(returned).__name__}; "
             "it must return a Variable or a tuple"
         )
-    return tuple([_twin(y, args) if isinstance(y, Variable) else y for y in returned])
-
-
-def _twin(y: Variable, args: tuple[Any, ...]) -> Variable:
-    """A new Variable on y's memory, marked as a view if that memory is an argument's."""
-    storage = y._storage
-    twin = wrap(y.data, storage)
+    storage = returned._storage
+    twin = wrap(returned.data, storage)
     for x in args:
         if isinstance(x, Variable) and x._storage is storage:
             twin._view_of = x._view_of or (x, x._node)
@@ -218,7 +215,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         trap.culprit = ctx._name
         upstream = [edge_of(dy) for dy in gradients if dy is not None and dy.requires_grad]
         trap._edges = [*ctx._edges, *upstream]
-        trap._record(outputs, results)
+        trap._record_all(outputs, results)
         return results
 
     return guarded

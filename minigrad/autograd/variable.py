@@ -42,11 +42,11 @@ class Storage:
 
     def __init__(self) -> None:
         self.born = next(clock)
-        self.version = 0
+        self.version = 0  # the clock's reading at the last edit
         self.refusal = ""  # why an edit would be lost, if this is a copy that stands for a view
 
     def count_edit(self) -> None:
-        self.version += 1
+        self.version = next(clock)
 
 
 Hook: TypeAlias = "Callable[[Variable], Variable | None]"
@@ -87,6 +87,7 @@ class Variable(Methods):
         "_view_of",
     )
     __array_ufunc__ = None  # makes `np.float64(2) * x` call our operator, not NumPy's
+    __hash__ = object.__hash__
 
     _array: Array
     _grad: Variable | None
@@ -283,9 +284,6 @@ class Variable(Methods):
     def __len__(self) -> int:
         return len(self._array)
 
-    def __hash__(self) -> int:
-        return id(self)
-
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification else repr(self)
 
@@ -305,9 +303,10 @@ class Variable(Methods):
 
 def wrap(array: Array, storage: Storage | None = None) -> Variable:
     """An operation's result as a Variable, unchecked. A view passes its input's `storage`."""
-    x = Variable.__new__(Variable)
-    # NumPy returns scalars where we want 0-d arrays.
-    x._array = np.asarray(array) if isinstance(array, np.generic) else array
+    if type(array) is not np.ndarray and isinstance(array, np.generic):
+        array = np.asarray(array)  # NumPy returns scalars where we want 0-d arrays.
+    x = object.__new__(Variable)
+    x._array = array
     x._storage = storage or Storage()
     x._grad = x._node = x._view_of = x._hooks = None
     x._output = 0

@@ -18,7 +18,7 @@ from minigrad.functional.arguments import check_variables
 Operand: TypeAlias = Variable | float
 
 LARGE = 2**20  # elements, from which our kernels' speed outweighs their slower launch
-_FULL_FLOATS = dtypes.float32, dtypes.float64
+_FULL_FLOATS = dtypes.FLOATS - dtypes.HALVES
 
 
 def result_type(*operands: Operand) -> DType:
@@ -42,7 +42,7 @@ def pointwise(
     16-bit floats are calculated in float32 and rounded once.
     """
     try:
-        if not given and (arrays := _plain_arrays(operands)):
+        if arrays := _plain_arrays(operands, given):
             return wrap(_array_function(np, function)(*arrays))
         return _promoted(name, function, operands, floats, given)
     except ValueError:
@@ -50,19 +50,20 @@ def pointwise(
         raise
 
 
-def _plain_arrays(operands: Sequence[Any]) -> list[Any] | None:
+def _plain_arrays(operands: Sequence[Any], given: int) -> list[Any] | None:
     """The common case, where NumPy's rules are ours: numbers, and one full float type on a CPU."""
-    arrays, dtype = [], None
+    arrays: list[Any] = []
+    dtype = None
     for x in operands:
         if isinstance(x, Variable):
             x = x.data
             if type(x) is not np.ndarray or (dtype is not None and x.dtype is not dtype):
                 return None
-            dtype = x.dtype
+            dtype = x.dtype if len(arrays) >= given else None
         elif type(x) is not float and type(x) is not int:
             return None
         arrays.append(x)
-    return arrays if dtype is not None and dtype in _FULL_FLOATS else None
+    return arrays if dtype in _FULL_FLOATS else None
 
 
 def _promoted(

@@ -7,7 +7,7 @@ from typing import Any
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import bool_
-from minigrad.functional.arithmetic import maximum, where
+from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.inplace import edit
 from minigrad.functional.pointwise import pointwise
@@ -71,7 +71,7 @@ class Abs(Function):
 class Relu(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable) -> Variable:
-        y = maximum(x, 0)
+        y = pointwise("relu", "maximum", x, 0)
         ctx.save_for_backward(y)
         return y
 

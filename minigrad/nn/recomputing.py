@@ -3,6 +3,7 @@
 The function's graph stays as it is. Only each node's saved values give way to a stand-in.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -46,7 +47,7 @@ def checkpoint(
         if node._saved:
             used += [] if isinstance(node._saved, StandIn) else variables_in(node._saved)
             node._saved = StandIn(segment, number, len(node._saved))
-            node._versions = [None] * len(node._saved)
+            node._saved_at = math.inf  # the segment looks out for edits
     segment.outline = _outline(nodes)
     segment.inputs = {x: x._storage.version for x in used if x._storage.born < began}
     return result

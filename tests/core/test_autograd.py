@@ -263,3 +263,50 @@ def test_retain_grad_follows_an_edit_and_counts_once():
     h.mul_(2)
     (h * h).backward(inputs=[h])
     assert h.grad.item() == 4
+
+
+def test_only_edits_after_saving_count():
+    x, scale = leaf([1.0, 2.0]), mg.ones(2)
+    scale *= 3
+    (x * scale).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
+def test_a_function_never_hands_back_a_variable_that_has_a_graph():
+    x = leaf([1.0, 2.0])
+
+    class Run(mg.Function):
+        @staticmethod
+        def forward(ctx, make):
+            with mg.enable_grad():
+                return make()
+
+    with mg.no_grad():
+        old, new = Run.apply(lambda: x), Run.apply(lambda: x * 2)
+    assert x.requires_grad
+    assert not old.requires_grad
+    assert not new.requires_grad
+
+
+@pytest.mark.parametrize(("materialize", "unused"), [(True, [0, 0]), (False, None)])
+def test_backward_gets_a_gradient_for_each_output(materialize, unused):
+    seen = []
+
+    class Several(mg.Function):
+        @staticmethod
+        def forward(ctx, x):
+            constant = x * 4
+            ctx.mark_non_differentiable(constant)
+            ctx.set_materialize_grads(materialize)
+            return x * 2, "label", x * 3, constant
+
+        @staticmethod
+        def backward(ctx, *gradients):
+            seen.extend(dy if dy is None else dy.tolist() for dy in gradients)
+            return gradients[2] * 3
+
+    x = leaf([1.0, 2.0])
+    _, _, used, constant = Several.apply(x)
+    assert not constant.requires_grad
+    assert [g.tolist() for g in mg.grad(used.sum(), [used, x])] == [[1, 1], [3, 3]]
+    assert seen == [unused, None, [1, 1], unused]

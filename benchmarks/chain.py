@@ -9,7 +9,6 @@ import numpy as np
 SHAPE = 8, 16
 LINKS = 25
 OPERATIONS = 8 * LINKS + 1  # and the sum at the end
-ROUNDS = 200
 
 
 def chain(x: Any, weight: Any, bias: Any) -> Any:
@@ -19,12 +18,13 @@ def chain(x: Any, weight: Any, bias: Any) -> Any:
     return x.sum()
 
 
-def measure(framework: str) -> dict[str, Any]:
-    """Microseconds for each operation in "minigrad" or "torch", in the best of many rounds."""
+def measure(framework: str, seconds: float) -> dict[str, Any]:
+    """Microseconds for each operation in "minigrad" or "torch", in the best round of that time."""
     library, random = importlib.import_module(framework), np.random.default_rng(0)
     arrays = random.standard_normal((3, *SHAPE), np.float32)
-    rounds = []
-    for _ in range(ROUNDS):
+    rounds: list[tuple[float, float]] = []
+    deadline = time.perf_counter() + seconds
+    while not rounds or time.perf_counter() < deadline:
         leaves = [library.tensor(array, requires_grad=True) for array in arrays]
         began = time.perf_counter()
         y = chain(*leaves)
@@ -32,7 +32,7 @@ def measure(framework: str) -> dict[str, Any]:
         y.backward()
         del y  # freeing the graph is part of the work
         rounds.append((turned - began, time.perf_counter() - turned))
-    forward, backward = (1e6 * seconds / OPERATIONS for seconds in min(rounds, key=sum))
+    forward, backward = (1e6 * part / OPERATIONS for part in min(rounds, key=sum))
     return {
         "workload": "chain",
         "framework": framework,

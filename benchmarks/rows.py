@@ -59,7 +59,7 @@ ON_NEWS = {"train", "start", "translate"}
 
 
 def our_chain(job: Job, framework: str = OURS) -> Stage:
-    figures = chain.measure(framework)
+    figures = chain.measure(framework, 0.1 if job.toy else 10)  # to outlast a busy spell
     yield figures | {"items_per_s": round(1e6 / figures["us_per_operation"])}
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -62,7 +63,7 @@ class Checkpoints:
     def _write(self, step: int, arrays: Arrays, notes: Any, keep: Collection[int | None]) -> None:
         self.folder.mkdir(exist_ok=True)
         for partial in self.folder.glob("*.partial"):
-            partial.unlink()
+            shutil.rmtree(partial)
         write_arrays(self.path(step), arrays, notes)
         self._unsound.discard(step)
         earlier = [old for old in self.steps() if old < step]

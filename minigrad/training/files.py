@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shutil
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,16 +21,30 @@ Arrays: TypeAlias = Mapping[str, np.ndarray[Any, Any]]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
+    with _replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file that takes the place of `path` once it is on disk.
+
+    It has a folder to itself, as safetensors puts a temporary file beside the one that it writes.
+    """
+    draft = path.with_name(f"{path.name}.partial") / path.name
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        draft.parent.mkdir(exist_ok=True)
+        draft.touch()
+        permissions = draft.stat().st_mode  # safetensors would let nobody else read it
+        yield draft
+        draft.chmod(permissions)
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        draft.replace(path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        shutil.rmtree(draft.parent, ignore_errors=True)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -49,7 +66,13 @@ def write_arrays(path: Path, arrays: Arrays, notes: Any = None) -> None:
     # One entry, as safetensors writes several in random order, and equal runs should give
     # equal files.
     metadata = {"minigrad": f"{_checksum(arrays, text)} {text}"}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    with _replacing(path) as draft:
+        try:  # Unlike `save`, this makes no copy, and lets other threads run.
+            safetensors.numpy.save_file(arrays, draft, metadata)
+        except safetensors.SafetensorError as error:
+            if code := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+            raise
 
 
 def read_arrays(path: Path) -> tuple[Arrays, Any]:

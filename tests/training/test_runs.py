@@ -78,7 +78,8 @@ def test_a_bad_newest_checkpoint_gives_way_to_the_one_before(config, device, fau
     newest = checkpoints(run)[-1]
     content = newest.read_bytes()
     if fault == "half saved":
-        newest.rename(f"{newest}.partial")
+        Path(f"{newest}.partial").mkdir()
+        newest.rename(f"{newest}.partial/.tmp")
     else:
         flipped = content[:-1] + bytes([content[-1] ^ 1])
         newest.write_bytes({"empty": b"", "truncated": content[:-9], "one bit": flipped}[fault])
@@ -89,6 +90,7 @@ def test_a_bad_newest_checkpoint_gives_way_to_the_one_before(config, device, fau
     train(config, [f"device={device}", *settings])
     assert (weights(run), metrics(run)) == expected
     assert newest.read_bytes() == content
+    assert not list(run.rglob("*.partial"))
     assert (newest.name in caplog.text) == (fault != "half saved")
 
 

@@ -1,5 +1,6 @@
 import errno
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -86,6 +87,27 @@ def test_a_full_disk_names_the_checkpoint_that_remains(fit, monkeypatch):
             train(fit, ["training.checkpoint_every=2"])
     assert saved_steps(Path("run")) == [2, 4]
     assert weights(train(fit)) == weights(train(fit, ["output=straight"]))
+
+
+def test_a_write_that_fails_half_way_leaves_nothing(fit):
+    run = train(fit, ["training.checkpoint_every=2"])
+    files = set(run.glob("checkpoints/**/*"))
+    limit = min(file.stat().st_size for file in files) - 100
+    result = subprocess.run(
+        command(fit, "training.checkpoint_every=2", "training.steps=8"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 2
+    assert "08.safetensors: File too large. The checkpoint of step 6 is intact" in result.stderr
+    assert set(run.glob("checkpoints/**/*")) == files
+
+
+def test_weights_have_the_permissions_of_any_new_file(fit):
+    run = train(fit)
+    (run / "plain").touch()
+    assert len({file.stat().st_mode for file in [run / "plain", *run.rglob("*.safetensors")]}) == 1
 
 
 def test_a_damaged_checkpoint_does_not_push_out_a_sound_one(fit):

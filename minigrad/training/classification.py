@@ -157,11 +157,15 @@ def _numbered(images: Images, classes: list[str], split: str) -> NDArray[np.int6
         if unknown := sorted(set(images.classes) - set(classes)):
             raise InputError(f"data.{split} has a class that data.train lacks: {unknown[0]}.")
         return np.array([classes.index(name) for name in images.classes])[labels]
-    if (outside := labels[(labels < 0) | (labels >= len(classes))]).size:
+    # Folders named 0 to 10 are sorted as text, so a label means the name and not the place.
+    numbers = map(int, classes) if all(map(str.isdecimal, classes)) else range(len(classes))
+    places = {number: place for place, number in enumerate(numbers)}
+    if outside := sorted(set(labels.tolist()) - places.keys()):
         raise InputError(
-            f"data.{split} has the label {outside[0]}, but the classes are 0 to {len(classes) - 1}."
+            f"data.{split} has the label {outside[0]}, which no class of data.train has. "
+            f"They run from {min(places)} to {max(places)}."
         )
-    return labels
+    return np.array([places[label] for label in labels.tolist()])
 
 
 def _statistics(pixels: Pixels, data: DataSettings) -> tuple[list[float], list[float]]:

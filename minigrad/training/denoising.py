@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -55,8 +56,11 @@ class Denoiser:
     def predict(self, files: Sequence[Path], output: Path) -> Iterator[str]:
         """Write NAME-denoised.png into `output` for each image, and give its path."""
         files = [p for file in files for p in (pictures_in(file) if file.is_dir() else [file])]
-        if not files or len({file.stem for file in files}) < len(files):
-            raise InputError("give one or more pictures, with names that differ.")
+        if not files:
+            raise InputError("give one or more pictures.")
+        for one, other in pairwise(sorted(files, key=lambda file: file.stem)):
+            if one.stem == other.stem:
+                raise InputError(f"{one} and {other} would both become {one.stem}-denoised.png.")
         for file in files:
             clean = self.denoise(Reader(channels=self._channels).read(file).pixels)
             output.mkdir(parents=True, exist_ok=True)

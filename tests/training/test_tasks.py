@@ -156,6 +156,24 @@ def test_a_classifier_learns_from_folders_and_predicts(device, capsys):
     assert lines[2:] == [[f"images.npz:{n}", ["lying", "standing"][n % 2]] for n in range(36)]
 
 
+def test_labels_mean_the_folders_of_that_number():
+    images, labels = stripes(24)
+    write_folders("train", images, labels)
+    Path("train/lying").rename("train/2")
+    Path("train/standing").rename("train/10")
+    np.savez("test.npz", images=images, labels=np.array([2, 10])[labels])
+    run = train("classes.yaml", ["data.train.images=train", "data.test.images=test.npz"])
+    assert scores(run)["test"] == {"accuracy": 100}
+
+
+def test_a_denoiser_names_pictures_that_would_overwrite_each_other(capsys):
+    run = train("noise.yaml", ["training.steps=1"])
+    write_folders("new", *stripes(2))
+    shutil.copy("new/lying/00.png", "new/00.png")
+    assert main(["predict", str(run), "new", "--device", "cpu"]) == 2
+    assert f"{Path('new/00.png')} and {Path('new/lying/00.png')}" in capsys.readouterr().err
+
+
 def test_predict_takes_every_picture_of_a_folder(capsys):
     run = train("classes.yaml", ["training.steps=1"])
     write_folders("new", *stripes(2))

@@ -122,7 +122,11 @@ def _propagate(
             if node in sums:
                 if node._hooks:
                     _call_hooks(node, sums[node])
-                _step(node, sums[node] if node in kept else sums.pop(node), sums)
+                _step(node, sums[node], sums)
+                if wanted and node in kept:
+                    sums[node] = {n: dy for n, dy in sums[node].items() if (node, n) in wanted}
+                else:
+                    del sums[node]
             if node._saved and not retain:
                 node._saved = None
             for leaf in completed_by.get(node, ()):

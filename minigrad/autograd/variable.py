@@ -48,6 +48,9 @@ class Storage:
     def count_edit(self) -> None:
         self.version = next(clock)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, ()  # A copy starts anew, perhaps in a process with another clock.
+
 
 Hook: TypeAlias = "Callable[[Variable], Variable | None]"
 
@@ -284,6 +287,14 @@ class Variable(Methods):
     def __len__(self) -> int:
         return len(self._array)
 
+    def __getstate__(self) -> Any:
+        """What a copy keeps. It is a leaf on memory of its own, without hooks."""
+        if self._node is not None:
+            raise RuntimeError("only a leaf can be copied this way; use detach() or clone()")
+        state: Any = super().__getstate__()
+        attributes, slots = state
+        return attributes, slots | {"_storage": Storage(), "_view_of": None, "_hooks": None}
+
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification else repr(self)
 
@@ -330,12 +341,18 @@ def _as_array(data: Any, dtype: DType | None) -> Array:
     if isinstance(data, Variable):
         data = data.data
     if not is_array(data):
-        typed = hasattr(data, "dtype")
-        data = np.asarray(data)
-        if dtype is None and not typed and data.dtype == dtypes.float64:
+        given, data = data, np.asarray(data)
+        if dtype is None and data.dtype == dtypes.float64 and not _holds_float64(given):
             dtype = dtypes.float32
     array = data if dtype is None else data.astype(dtype, copy=False)
     if array.dtype not in dtypes.SUPPORTED:
         names = ", ".join(sorted(map(str, dtypes.SUPPORTED)))
         raise TypeError(f"a Variable cannot hold {array.dtype} values, only {names}")
     return array
+
+
+def _holds_float64(data: Any) -> bool:
+    """Whether any part of a nested list is float64 by its dtype, which Python's floats lack."""
+    if isinstance(data, list | tuple):
+        return any(_holds_float64(part) for part in data if type(part) is not float)
+    return hasattr(data, "dtype") and np.asarray(data).dtype == dtypes.float64

@@ -137,13 +137,18 @@ def min(input: Variable, dim: int | Variable | None = None, keepdim: bool = Fals
 
 
 def any(input: Variable, dim: Dims = None, keepdim: bool = False) -> Variable:
-    axes = axes_of("any", dim, input.ndim)
+    axes = _logical_axes("any", input, dim)
     return wrap(cast(input, bool_).data.any(axes, keepdims=keepdim))
 
 
 def all(input: Variable, dim: Dims = None, keepdim: bool = False) -> Variable:
-    axes = axes_of("all", dim, input.ndim)
+    axes = _logical_axes("all", input, dim)
     return wrap(cast(input, bool_).data.all(axes, keepdims=keepdim))
+
+
+def _logical_axes(name: str, x: Variable, dim: Dims) -> Shape:
+    """To `any` and `all` alone, an empty list means no axis, as in PyTorch."""
+    return () if isinstance(dim, tuple | list) and not dim else axes_of(name, dim, x.ndim)
 
 
 def _place(name: str, x: Variable, dim: int | None, keepdim: bool) -> Variable:

@@ -42,4 +42,5 @@ if not TYPE_CHECKING:  # type checkers follow the imports instead
     __all__ = sorted(name for name, value in globals().items() if callable(value))
     for _name in __all__:
         if inspect.isfunction(globals()[_name]):
-            globals()[_name] = keywords.with_out(globals()[_name])
+            _wrapper = globals()[_name] = keywords.with_out(globals()[_name])
+            _wrapper.__module__, _wrapper.__qualname__ = __name__, _name  # for multiprocessing

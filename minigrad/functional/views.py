@@ -70,6 +70,8 @@ def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
 
 def view(input: Variable, *shape: Any) -> Variable:
     """`reshape`. Where the strides force a copy, as after a convolution, that cannot be edited."""
+    if any(isinstance(size, np.dtype) for size in shape):
+        raise NotImplementedError("view: the argument dtype is not supported")
     y = reshape(input, *shape)
     if y._storage is not input._storage and y.numel():
         y._storage.refusal = "view() had to copy it. Use reshape() or clone()."

@@ -14,9 +14,10 @@ from minigrad.autograd.modes import mode, no_grad, refuse_in_compile, watch
 from minigrad.autograd.trace import Attributes
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
-from minigrad.backend.devices import DeviceLike
+from minigrad.backend.devices import DeviceLike, is_array
 from minigrad.backend.dtypes import DType
 from minigrad.functional.casting import destination
+from minigrad.functional.exchange import from_dlpack
 from minigrad.nn.hooks import Handle, Hook, call_with_hooks
 
 
@@ -27,6 +28,10 @@ class Parameter(Variable):
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         super().__init__(data, requires_grad)
+
+    def __getstate__(self) -> Any:
+        attributes, slots = super().__getstate__()
+        return attributes, slots | {"_grad": None}
 
 
 class UnmatchedKeys(NamedTuple):
@@ -244,7 +249,9 @@ class Module:
         for name, x in own.items():
             if name not in state_dict:
                 continue
-            value = Variable(state_dict[name], dtype=x.dtype)
+            value = state_dict[name]
+            foreign = hasattr(value, "__dlpack__") and not is_array(value)
+            value = Variable(from_dlpack(value) if foreign else value, dtype=x.dtype)
             if value.shape != x.shape:
                 raise ValueError(f"load_state_dict: {name} has shape {x.shape}, not {value.shape}")
             first, earlier = loads.setdefault(x, (name, value))

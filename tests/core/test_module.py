@@ -1,10 +1,13 @@
 import copy
+import multiprocessing
+import sys
 from collections import OrderedDict
 
 import numpy as np
 import pytest
 
 import minigrad as mg
+import minigrad.functional as F
 from minigrad import nn, optim
 
 
@@ -69,6 +72,45 @@ def test_a_deep_copy_is_independent_and_still_tied():
     nn.init.zeros_(twin.embed.weight)
     assert not twin.output.weight.any()
     assert model.output.weight.all()
+
+
+def test_a_copy_of_a_model_starts_without_gradients_or_hooks():
+    model = nn.Linear(2, 1)
+    model.weight.register_hook(lambda gradient: gradient * 5)
+    model(mg.ones(2)).backward()
+    twin = copy.deepcopy(model)
+    twin(mg.ones(2)).backward()
+    assert twin.weight.grad.tolist() == [[1, 1]]
+
+
+def test_a_copy_of_a_view_is_no_view():
+    weight, row = mg.ones(3, requires_grad=True), copy.deepcopy(mg.full((2, 3), 2.0)[1])
+    row.mul_(weight).sum().backward()
+    assert weight.grad.tolist() == [2, 2, 2]
+    with pytest.raises(RuntimeError, match="only a leaf"):
+        copy.deepcopy(row)
+
+
+def test_a_model_trains_in_another_process():
+    model = nn.Sequential(*[layer for _ in range(20) for layer in (nn.Linear(2, 2), nn.Tanh())])
+    x = mg.ones(2, requires_grad=True)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(input_gradient, (model, x)) == input_gradient(model, x)
+
+
+def input_gradient(model, x):
+    return mg.grad(model(x).sum(), x)[0].tolist()
+
+
+def test_each_operation_is_found_under_its_own_name():
+    for operation in (getattr(F, name) for name in F.__all__):
+        assert getattr(sys.modules[operation.__module__], operation.__qualname__) is operation
+
+
+def test_a_state_dict_of_pytorch_loads_in_bfloat16(torch):
+    theirs, ours = torch.nn.Linear(2, 3).bfloat16(), nn.Linear(2, 3)
+    ours.load_state_dict(theirs.state_dict())
+    assert ours.weight.tolist() == theirs.weight.tolist()
 
 
 def test_a_parameter_cannot_be_replaced_by_a_plain_variable():

@@ -222,3 +222,29 @@ def test_cdist_of_close_rows_far_from_the_origin(rows, leaf):
     distances[0].sum().backward()
     assert_allclose(distances[0].numpy(), np.arange(rows) / 8, atol=1e-6)
     assert_allclose(x.grad.numpy(), [[0, 1 - rows]] + [[0, 1]] * (rows - 1), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype"),
+    [
+        ([[1.0], [2]], mg.float32),
+        ([np.float32(1), 2.0], mg.float32),
+        ([np.int64(1), 2.0], mg.float32),
+        ([[1.0], [np.float64(2)]], mg.float64),
+        ([np.ones(2)], mg.float64),
+        ([mg.ones(2, dtype=mg.float64)], mg.float64),
+    ],
+)
+def test_a_list_is_float64_if_a_part_of_it_is(data, dtype):
+    assert mg.tensor(data).dtype == dtype
+
+
+@pytest.mark.parametrize("reduce", [F.any, F.all])
+def test_any_and_all_over_no_axes_reduce_nothing(reduce):
+    assert reduce(mg.tensor([[0, 2]]), dim=()).tolist() == [[False, True]]
+    assert reduce(mg.tensor([[0, 2]]), dim=np.int64(0)).tolist() == [False, True]
+
+
+def test_view_refuses_a_dtype():
+    with pytest.raises(NotImplementedError, match="dtype"):
+        mg.ones(2).view(mg.int32)

@@ -9,7 +9,15 @@ import numpy as np
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import namespace
-from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, check_variables, shape_of
+from minigrad.functional.arguments import (
+    Dims,
+    Shape,
+    axes_of,
+    axis_of,
+    check_variables,
+    refuse,
+    shape_of,
+)
 from minigrad.functional.pointwise import check_broadcast
 
 __all__ = [
@@ -70,8 +78,7 @@ def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
 
 def view(input: Variable, *shape: Any) -> Variable:
     """`reshape`. Where the strides force a copy, as after a convolution, that cannot be edited."""
-    if any(isinstance(size, np.dtype) for size in shape):
-        raise NotImplementedError("view: the argument dtype is not supported")
+    refuse("view", dtype=any(isinstance(size, np.dtype) for size in shape))
     y = reshape(input, *shape)
     if y._storage is not input._storage and y.numel():
         y._storage.refusal = "view() had to copy it. Use reshape() or clone()."

@@ -104,7 +104,6 @@ def _propagate(
     """
     retain = create_graph if retain_graph is None else retain_graph
     roots = _listed(outputs)
-    kept = {target for target, _ in wanted or ()}
     sums: Sums = defaultdict(dict)
     with using(grad_enabled=create_graph, autocast=None):
         for y, dy in zip(roots, _seeds(roots, seeds), strict=True):
@@ -119,14 +118,12 @@ def _propagate(
         completed_by = _last_uses(nodes) if deliver else {}
         while nodes:
             node = nodes.pop()
-            if node in sums:
+            if arrived := sums.pop(node, None):
                 if node._hooks:
-                    _call_hooks(node, sums[node])
-                _step(node, sums[node], sums)
-                if wanted and node in kept:
-                    sums[node] = {n: dy for n, dy in sums[node].items() if (node, n) in wanted}
-                else:
-                    del sums[node]
+                    _call_hooks(node, arrived)
+                _step(node, arrived, sums)
+                if wanted and (kept := {n: arrived[n] for n in arrived if (node, n) in wanted}):
+                    sums[node] = kept
             if node._saved and not retain:
                 node._saved = None
             for leaf in completed_by.get(node, ()):

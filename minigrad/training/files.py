@@ -34,10 +34,7 @@ def _replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f"{path.name}.partial") / path.name
     try:
         draft.parent.mkdir(exist_ok=True)
-        draft.touch()
-        permissions = draft.stat().st_mode  # safetensors would let nobody else read it
         yield draft
-        draft.chmod(permissions)
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
@@ -67,12 +64,15 @@ def write_arrays(path: Path, arrays: Arrays, notes: Any = None) -> None:
     # equal files.
     metadata = {"minigrad": f"{_checksum(arrays, text)} {text}"}
     with _replacing(path) as draft:
+        draft.touch()
+        permissions = draft.stat().st_mode  # safetensors would let nobody else read it
         try:  # Unlike `save`, this makes no copy, and lets other threads run.
             safetensors.numpy.save_file(arrays, draft, metadata)
         except safetensors.SafetensorError as error:
             if code := re.search(r"os error (\d+)", str(error)):
                 raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
             raise
+        draft.chmod(permissions)
 
 
 def read_arrays(path: Path) -> tuple[Arrays, Any]:

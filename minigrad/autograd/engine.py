@@ -133,6 +133,8 @@ def _propagate(
         for target, gradients in sums.items():
             if target not in visited:
                 _call_hooks(target, gradients)
+    if mode.trace and mode.trace.branches:
+        mode.trace.branches.join()
     found = {(target, output): dx for target, own in sums.items() for output, dx in own.items()}
     return found if wanted is None else {slot: found[slot] for slot in wanted if slot in found}
 

@@ -3,8 +3,12 @@
 import itertools
 import operator
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 from minigrad.backend.devices import Device
+
+if TYPE_CHECKING:
+    from minigrad.autograd.branches import Branches
 
 Probe = Callable[[], tuple[object, ...]]
 
@@ -22,6 +26,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.began = next(clock)
+        self.branches: Branches | None = None  # while a graph is being recorded
         self.devices: set[Device] = set()
         self.before_replay: dict[Hashable, Callable[[], None]] = {}
         self.after_replay: dict[Hashable, Callable[[], None]] = {}

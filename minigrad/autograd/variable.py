@@ -124,10 +124,12 @@ class Variable(Methods):
     @property
     def data(self) -> Array:
         """The NumPy or CuPy array. Assigning to it copies in place."""
-        trace = mode.trace
-        if trace is not None and self._storage.born < trace.began and id(self) not in trace.guards:
-            trace.devices.add(self.device)
-            trace.watch(id(self), self._identity)
+        if (trace := mode.trace) is not None:
+            if trace.branches:
+                trace.branches.use(self._storage)
+            if self._storage.born < trace.began and id(self) not in trace.guards:
+                trace.devices.add(self.device)
+                trace.watch(id(self), self._identity)
         return self._array
 
     @data.setter
@@ -149,8 +151,11 @@ class Variable(Methods):
         if self._storage.refusal:
             raise RuntimeError(f"this Variable cannot be edited in place: {self._storage.refusal}")
         self._storage.count_edit()
-        if (trace := mode.trace) is not None and self._storage.born < trace.began:
-            trace.after_replay[self._storage] = self._storage.count_edit
+        if (trace := mode.trace) is not None:
+            if trace.branches:  # One of them may be reading this.
+                trace.branches.join()
+            if self._storage.born < trace.began:
+                trace.after_replay[self._storage] = self._storage.count_edit
         return self.data
 
     @property

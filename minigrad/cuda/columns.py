@@ -12,7 +12,24 @@ FEW_ROWS = 1024  # not worth a second launch
 
 
 @replaces("products.bias_backward")
-def sum_columns(dy: Array, y: Array | None = None, dz: Array | None = None) -> Array:
+def sum_columns(dy: Array) -> Array:
+    sums = _sum_slices(dy, None, None)
+    return sums[0] if len(sums) == 1 else sum_columns(sums)
+
+
+@replaces("normalization.add_up")
+def add_up(terms: Array) -> list[Array]:
+    rows, vectors, width = terms.shape
+    return list(sum_columns(terms.reshape(rows, vectors * width)).reshape(vectors, width))
+
+
+@replaces("products.relu_backward")
+def relu_backward(dy: Array, y: Array) -> tuple[Array, Array]:
+    dz = cupy.empty(dy.shape, dy.dtype)
+    return dz, _sum_slices(dy, y, dz)
+
+
+def _sum_slices(dy: Array, y: Array | None, dz: Array | None) -> Array:
     rows, columns = dy.shape
     pack = 1 if rows <= FEW_ROWS else pack_size(columns)
     across = ceil_div(columns, 32 * pack)
@@ -23,10 +40,4 @@ def sum_columns(dy: Array, y: Array | None = None, dz: Array | None = None) -> A
     kernels = program("columns", T=dy.dtype, Real=sums.dtype, PACK=pack)
     arguments = dense(dy), dense(y), dz, sums, rows, columns
     kernels.launch("sum_columns", (across, slices), (32, DEPTH), *arguments)
-    return sums[0] if slices == 1 else sum_columns(sums)
-
-
-@replaces("products.relu_bias_backward")
-def relu_bias_backward(dy: Array, y: Array) -> tuple[Array, Array]:
-    dz = cupy.empty(dy.shape, dy.dtype)
-    return dz, sum_columns(dy, y, dz)
+    return sums

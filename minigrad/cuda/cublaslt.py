@@ -69,6 +69,7 @@ class Plan:
         self._choices = lt.MatmulHeuristicResult(1)
         self.exists = self._choose(a, b, d)
         self._algorithm = self._choices.ptr  # a result starts with its algorithm
+        self._workspace_bytes = int(self._choices.workspace_size)
 
     def _choose(self, a: Layout, b: Layout, d: Layout) -> bool:
         preference, wish = lt.matmul_preference_create(), lt.MatmulPreferenceAttribute
@@ -99,12 +100,13 @@ class Plan:
             pointer = lt.MatmulDescAttribute.BIAS_POINTER
             _set(lt.matmul_desc_set_attribute, self._operation, pointer, np.uint64(bias.data.ptr))
         a_layout, b_layout, d_layout = self._layouts
+        workspace = cupy.cuda.alloc(self._workspace_bytes)  # Products may run side by side.
         lt.matmul(
             *(_handle(), self._operation),
             *(self._one, a.data.ptr, a_layout, b.data.ptr, b_layout),
             *(self._zero, d.data.ptr) if c is None else (self._one, c.data.ptr),
             *(d_layout, d.data.ptr, d_layout, self._algorithm),
-            *(_workspace().data.ptr, WORKSPACE_BYTES, cupy.cuda.get_current_stream().ptr),
+            *(workspace.ptr, self._workspace_bytes, cupy.cuda.get_current_stream().ptr),
         )
 
 
@@ -130,8 +132,3 @@ def _set(setter: Any, descriptor: int, attribute: int, value: Any) -> None:
 @cache
 def _handle() -> int:
     return lt.create()
-
-
-@cache
-def _workspace() -> Array:
-    return cupy.empty(WORKSPACE_BYTES, np.uint8)

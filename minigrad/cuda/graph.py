@@ -2,30 +2,66 @@
 
 import gc
 from collections.abc import Callable
+from typing import Any
 
 import cupy
 
+from minigrad.cuda.launching import follow
+
+BRANCHES = 5
+
+
+class Branch:
+    """A stream beside the current one. CuPy's pools keep each stream's memory apart."""
+
+    def __init__(self) -> None:
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    def fork(self) -> None:
+        """What runs here from now on comes after all that the current stream has been given."""
+        follow(self._stream, cupy.cuda.get_current_stream())
+
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        with self._stream:
+            return function(*args)
+
+    def join(self) -> None:
+        """What the current stream is given from now on comes after all that has run here."""
+        follow(cupy.cuda.get_current_stream(), self._stream)
+
 
 class Graph:
-    """Calls `function` once, during which no kernel runs."""
+    """Calls `function` once, during which no kernel runs. It may use the branches it is given."""
 
-    def __init__(self, function: Callable[[], None]) -> None:
+    def __init__(self, function: Callable[[list[Branch]], None]) -> None:
         cupy.get_default_memory_pool().free_all_blocks()
         # The graph keeps using what it allocated and freed, so nothing else may be given that.
         self._pool = cupy.cuda.MemoryPool()
         collecting = gc.isenabled()
         gc.disable()  # collecting another graph would free memory, which a capture forbids
         stream = cupy.cuda.Stream(non_blocking=True)
+        branches = [Branch() for _ in range(BRANCHES)]
         try:
             with stream, cupy.cuda.using_allocator(self._pool.malloc):
                 stream.begin_capture()
                 try:
-                    function()
+                    for branch in branches:
+                        branch.fork()
+                    function(branches)
                 finally:
-                    self._graph = stream.end_capture()
+                    self._graph = _end_capture(stream, branches)
         finally:
             if collecting:
                 gc.enable()
 
     def launch(self) -> None:
         self._graph.launch(cupy.cuda.get_current_stream())
+
+
+def _end_capture(stream: cupy.cuda.Stream, branches: list[Branch]) -> cupy.cuda.Graph:
+    try:
+        for branch in branches:
+            branch.join()
+    finally:  # A capture that has failed must end too.
+        graph = stream.end_capture()
+    return graph

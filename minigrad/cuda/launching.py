@@ -48,10 +48,29 @@ def dense(x: Array | None, dtype: DType | None = None) -> Array:
     return x if x.flags.c_contiguous and x.data.ptr % 16 == 0 else x.copy(order="C")
 
 
+def with_dense_rows(x: Array, alignment: int) -> Array:
+    """x (rows, heads, width), or a copy unless each row is dense and aligned."""
+    row, head, element = x.strides
+    in_line = element == x.itemsize and (head == x.shape[2] * element or x.shape[1] == 1)
+    return x if in_line and (row | x.data.ptr) % alignment == 0 else x.copy(order="C")
+
+
+def as_matrix(x: Array) -> Array:
+    """A kernel's `Matrix`: where x starts, and the elements from one row to the next."""
+    return by_value("2q", x.data.ptr, x.strides[0] // x.itemsize)
+
+
 def by_value(layout: str, *fields: float) -> Array:
     """A kernel's struct argument, laid out as `struct.pack` does it."""
     packed = struct.pack(layout, *fields)
     return np.frombuffer(packed, f"V{len(packed)}")
+
+
+def follow(later: cupy.cuda.Stream, earlier: cupy.cuda.Stream) -> None:
+    """Make one stream wait for all that another has been given so far."""
+    event = cupy.cuda.Event(disable_timing=True)
+    event.record(earlier)
+    later.wait_event(event)
 
 
 def pack_size(length: int) -> int:

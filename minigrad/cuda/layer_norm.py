@@ -5,7 +5,6 @@ import cupy
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, promote, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.columns import sum_columns
 from minigrad.cuda.launching import Program, ceil_div, dense, multiprocessors, pack_size, program
 
 WIDEST = 8192  # a row must fit in one block's registers
@@ -73,14 +72,13 @@ def add_layer_norm_backward(
     grid = min(ceil_div(rows, block[1]), 2 * multiprocessors())
     dx = cupy.empty(total.shape, x_dtype) if add else None
     dresidual = cupy.empty(total.shape, total.dtype)
-    sums = cupy.empty((grid, (2 + add) * width), real)
+    sums = cupy.empty((grid, 2 + add, width), real)
     inputs = dense(dy), dense(dtotal), dense(total), dense(weight, real), bits
     numbers = rows, float(scale), float(eps)
     kernels.launch("layer_norm_backward", grid, block, *inputs, dx, dresidual, sums, *numbers)
-    vectors = sum_columns(sums).reshape(2 + add, width)
-    return dx, vectors[2] if add else None, dresidual, vectors[0], vectors[1]
+    return dx, dresidual, sums
 
 
 @replaces("normalization.layer_norm_backward")
 def layer_norm_backward(dy: Array, x: Array, weight: Array | None, eps: float) -> tuple[Array, ...]:
-    return add_layer_norm_backward(dy, None, x, weight, None, 1, eps, None)[2:]
+    return add_layer_norm_backward(dy, None, x, weight, None, 1, eps, None)[1:]

@@ -10,6 +10,7 @@ import cupy
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from minigrad.backend.devices import Array
+from minigrad.cuda.launching import follow
 
 # NCCL's order of summing follows the algorithm and protocol, which it would choose by its tuning.
 REPEATABLE = {"NCCL_ALGO": "Ring", "NCCL_PROTO": "Simple", "NCCL_NVLS_ENABLE": "0"}
@@ -40,15 +41,9 @@ class Communicator:
 
     def start(self, array: Array) -> None:
         nccl = _nccl()
-        _follow(self._stream, cupy.cuda.get_current_stream())
+        follow(self._stream, cupy.cuda.get_current_stream())
         dtype, address = getattr(nccl, f"NCCL_{array.dtype.name.upper()}"), array.data.ptr
         self._comm.allReduce(address, address, array.size, dtype, nccl.NCCL_SUM, self._stream.ptr)
 
     def finish(self) -> None:
-        _follow(cupy.cuda.get_current_stream(), self._stream)
-
-
-def _follow(later: cupy.cuda.Stream, earlier: cupy.cuda.Stream) -> None:
-    event = cupy.cuda.Event(disable_timing=True)
-    event.record(earlier)
-    later.wait_event(event)
+        follow(cupy.cuda.get_current_stream(), self._stream)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from minigrad.autograd.branches import ahead
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
@@ -21,7 +22,7 @@ def draw_bits(count: int, p: float, device: Device) -> Variable | None:
     """A mask for `count` elements, filled up to whole 32-bit words. None if all are kept."""
     if p == 0:
         return None
-    return random_bits(draw_key(device), -(-count // 32), round(p * LEVELS))
+    return ahead(lambda: random_bits(draw_key(device), -(-count // 32), round(p * LEVELS)))
 
 
 @replaceable

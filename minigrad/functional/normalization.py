@@ -5,6 +5,7 @@ No statistics are saved: backward recomputes them from the row, which it has to 
 
 from collections.abc import Sequence
 
+from minigrad.autograd.branches import aside
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
@@ -12,6 +13,7 @@ from minigrad.backend.dtypes import DType, promote
 from minigrad.functional.arguments import Shape, check_floats, check_probability, check_shape
 from minigrad.functional.casting import autocast_dtype, cast, widen
 from minigrad.functional.dropping import apply_bits, draw_bits, survivor_scale
+from minigrad.functional.joining import cat, stack
 from minigrad.functional.views import as_rows
 
 Optional = Variable | None
@@ -29,7 +31,8 @@ class LayerNorm(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Optional, ...]:
-        return *layer_norm_backward(dy, *ctx.saved_tensors), None, None
+        dx, terms = layer_norm_backward(dy, *ctx.saved_tensors)
+        return dx, *aside(add_up, terms), None, None
 
 
 def _standardise(x: Variable, eps: float) -> tuple[Variable, Variable]:
@@ -51,13 +54,18 @@ def layer_norm_forward(
 @replaceable
 def layer_norm_backward(
     dy: Variable, x: Variable, weight: Optional, eps: float
-) -> tuple[Variable, Variable, Variable]:
-    """The gradients of x, weight and bias."""
+) -> tuple[Variable, Variable]:
+    """The gradient of x, and terms (n, 2, width) that add up to those of weight and bias."""
     dy = widen(dy)
     z, factor = _standardise(widen(x), eps)
     dz = dy if weight is None else dy * weight
     dx = factor * (dz - dz.mean(-1, keepdim=True) - z * (dz * z).mean(-1, keepdim=True))
-    return cast(dx, x.dtype), (dy * z).sum(0), dy.sum(0)
+    return cast(dx, x.dtype), stack([(dy * z).sum(0, True), dy.sum(0, True)], 1)
+
+
+@replaceable
+def add_up(terms: Variable) -> Sequence[Variable]:
+    return terms.sum(0).unbind()
 
 
 class AddLayerNorm(Function):
@@ -89,7 +97,9 @@ class AddLayerNorm(Function):
         total, *rest = ctx.saved_tensors
         if dy is None:
             dy = total.new_zeros(total.shape, dtype=ctx.dtype)
-        return *add_layer_norm_backward(dy, dtotal, total, *rest), None, None, None, None
+        dx, dresidual, terms = add_layer_norm_backward(dy, dtotal, total, *rest)
+        dweight, dbias, dx_bias = aside(add_up, terms)
+        return dx, dx_bias, dresidual, dweight, dbias, None, None, None, None
 
 
 @replaceable
@@ -120,12 +130,13 @@ def add_layer_norm_backward(
     eps: float,
     x_dtype: DType,
 ) -> tuple[Variable, ...]:
-    """The gradients of x, x_bias, residual, weight and bias."""
-    dresidual, dweight, dbias = layer_norm_backward(dy, widen(total), weight, eps)
+    """The gradients of x and residual, and terms for those of weight, bias and x_bias."""
+    dresidual, terms = layer_norm_backward(dy, widen(total), weight, eps)
     if dtotal is not None:
         dresidual = dresidual + dtotal
     dx = apply_bits(dresidual, bits, scale)
-    return cast(dx, x_dtype), dx.sum(0), cast(dresidual, total.dtype), dweight, dbias
+    terms = cat([terms, dx.sum(0)[None, None]], 1)
+    return cast(dx, x_dtype), cast(dresidual, total.dtype), terms
 
 
 def layer_norm(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from minigrad.autograd.branches import ahead, aside
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
@@ -51,7 +52,7 @@ class Linear(Function):
     def forward(
         ctx: Context, x: Variable, weight: Variable, bias: Variable | None, relu: bool
     ) -> Variable:
-        lowered = cast(weight, x.dtype)
+        lowered, bias = ahead(_lowered, weight, bias, x.dtype)
         y = product_forward(x, lowered.mT, x.dtype, bias, relu)
         ctx.save_for_backward(x, weight, lowered, y if relu else None)
         return y
@@ -62,14 +63,17 @@ class Linear(Function):
         needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
         if mode.grad_enabled:  # the saved copy is outside the graph
             lowered = cast(weight, x.dtype)
-        dbias = None
-        if y is not None:
-            dy, dbias = relu_bias_backward(dy, y)
-        elif needs_bias:
-            dbias = bias_backward(dy)
+        dy, terms = (dy, dy) if y is None else relu_backward(dy, y)
+        dbias = aside(bias_backward, terms) if needs_bias else None
+        dweight = aside(Product.apply, dy.mT, x, weight.dtype) if needs_weight else None
         dx = Product.apply(dy, lowered, x.dtype) if needs_x else None
-        dweight = Product.apply(dy.mT, x, weight.dtype) if needs_weight else None
         return dx, dweight, dbias, None
+
+
+def _lowered(
+    weight: Variable, bias: Variable | None, dtype: DType
+) -> tuple[Variable, Variable | None]:
+    return cast(weight, dtype), None if bias is None else cast(bias, dtype)
 
 
 @replaceable
@@ -78,9 +82,10 @@ def bias_backward(dy: Variable) -> Variable:
 
 
 @replaceable
-def relu_bias_backward(dy: Variable, y: Variable) -> tuple[Variable, Variable]:
+def relu_backward(dy: Variable, y: Variable) -> tuple[Variable, Variable]:
+    """The gradient before the ReLU, and rows with the same sum, of which the kernel has few."""
     dz = where(y <= 0, 0, dy)
-    return dz, bias_backward(dz)
+    return dz, dz
 
 
 def matmul(input: Variable, other: Variable) -> Variable:

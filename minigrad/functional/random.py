@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autograd.branches import ahead
 from minigrad.autograd.modes import refuse_in_compile
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
@@ -25,7 +26,8 @@ def manual_seed(seed: int) -> None:
 
 
 def draw_key(device: Device) -> Variable:
-    return next_key(wrap(random.state(device)))
+    """Whatever else reads or sets the state in a graph must go `ahead` too, to keep its turn."""
+    return ahead(lambda: next_key(wrap(random.state(device))))
 
 
 @replaceable

@@ -1,10 +1,11 @@
 """mg.compile: record a function's kernels as one CUDA graph, and replay that for later calls."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
+from minigrad.autograd.branches import Branches
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import Trace
 from minigrad.autograd.tree import flatten, map_leaves, variables_in
@@ -94,8 +95,9 @@ class Recording:
             finish()
         return map_leaves(_copy, self._result)
 
-    def _trace(self) -> None:
+    def _trace(self, branches: Sequence[Any] = ()) -> None:
         trace = Trace()
+        trace.branches = Branches(branches, trace.began) if branches else None
         with using(trace=trace):
             self._result = map_leaves(_detached, self._call())
         trace.devices.update(x.device for x in variables_in(self._result))
@@ -109,7 +111,7 @@ class Recording:
                 "mg.compile cannot capture a function that works on both the CPU and the GPU: "
                 "a replay would skip the CPU's part."
             )
-        self.trace = trace
+        self.trace, trace.branches = trace, None
 
 
 def _form(leaf: Any) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from minigrad.autograd.branches import ahead
 from minigrad.autograd.function import Context
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
@@ -112,19 +113,22 @@ def _outline(nodes: list[Context]) -> list[Any]:
 
 def _random_states() -> dict[Device, Array]:
     """Copies that stay on their devices, so that each replay of a graph takes them anew."""
-    return {device: state.copy() for device, state in random._states.items()}
+    return ahead(lambda: {device: state.copy() for device, state in random._states.items()})
+
+
+def _set_random_states(states: dict[Device, Array]) -> None:
+    for device, state in random._states.items():
+        if device in states:
+            state[...] = states[device]
+        else:  # the function made this device's very first draw
+            state[1:] = 0
 
 
 @contextmanager
 def _rewound(then: dict[Device, Array]) -> Iterator[None]:
     now = _random_states()
-    for device in now:
-        if device in then:
-            random.state(device)[...] = then[device]
-        else:  # the function made this device's very first draw
-            random.state(device)[1:] = 0
+    ahead(_set_random_states, then)
     try:
         yield
     finally:
-        for device, state in now.items():
-            random.state(device)[...] = state
+        ahead(_set_random_states, now)

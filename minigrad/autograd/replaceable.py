@@ -30,6 +30,7 @@ def replaceable(formula: Formula) -> Formula:
     unless it declines, or a graph of the formula is being recorded for a second derivative.
     """
     name = replacements.name_of(formula)
+    ran = Call(name, None)
 
     @wraps(formula)
     def dispatch(*args: Any) -> Any:
@@ -47,8 +48,8 @@ def replaceable(formula: Formula) -> Formula:
         except Declined as reason:
             report_fallback(name, str(reason))
         else:
-            _report(Call(name, None))
-            return map_leaves(lambda y: wrap(y) if is_array(y) else y, result)
+            _report(ran)
+            return wrap(result) if is_array(result) else map_leaves(_wrapped, result)
         return formula(*args)
 
     return cast(Formula, dispatch)
@@ -79,6 +80,10 @@ def _unwrap(x: Any) -> Any:
     if x._requires_grad and mode.grad_enabled:
         raise _Expected("its graph is being recorded")
     return x.data
+
+
+def _wrapped(y: Any) -> Any:
+    return wrap(y) if is_array(y) else y
 
 
 def _report(call: Call) -> None:

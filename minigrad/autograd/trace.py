@@ -30,18 +30,20 @@ class Trace:
         self.devices: set[Device] = set()
         self.before_replay: dict[Hashable, Callable[[], None]] = {}
         self.after_replay: dict[Hashable, Callable[[], None]] = {}
-        self.guards: dict[Hashable, tuple[Probe, tuple[object, ...]]] = {}
+        self.guards: dict[Hashable, Probe] = {}
+        self._found: list[object] = []  # what the probes returned, end to end
+        self._counts: list[int] = []
         self.watch(Attributes, lambda: (Attributes.generation,))
 
     def watch(self, key: Hashable, probe: Probe) -> None:
         """Remember what `probe` returns, unless the call has already read or set this state."""
         if key not in self.guards and key not in self.after_replay:
-            self.guards[key] = probe, probe()
+            self.guards[key], found = probe, probe()
+            self._found += found
+            self._counts.append(len(found))
 
     def holds(self) -> bool:
         """Whether every probe still returns the very objects that it did."""
-        for probe, then in self.guards.values():
-            now = probe()
-            if len(now) != len(then) or not all(map(operator.is_, now, then)):
-                return False
-        return True
+        now = [probe() for probe in self.guards.values()]
+        alike = all(map(operator.is_, itertools.chain.from_iterable(now), self._found))
+        return alike and list(map(len, now)) == self._counts

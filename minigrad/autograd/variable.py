@@ -143,8 +143,8 @@ class Variable(Methods):
             self._edit()
 
     def _identity(self) -> tuple[object, ...]:
-        hooks = self._hooks[0] if self._hooks else ()
-        return self._array, self._requires_grad, *hooks
+        own = self._array, self._requires_grad
+        return (*own, *self._hooks[0]) if self._hooks else own
 
     def _edit(self) -> Array:
         """The array, for a caller that is about to change it in place."""
@@ -167,7 +167,7 @@ class Variable(Methods):
 
     @grad.setter
     def grad(self, grad: Variable | None) -> None:
-        if grad is not None and describe(grad) != describe(self):
+        if grad is not None and _form(grad) != _form(self):
             raise ValueError(f"grad: expected a {describe(self)}, but got a {describe(grad)}")
         if (trace := mode.trace) is not None and self._storage.born < trace.began:
             trace.after_replay["grad", id(self)] = partial(self._replay_grad, grad)
@@ -328,6 +328,10 @@ def wrap(array: Array, storage: Storage | None = None) -> Variable:
     x._output = 0
     x._requires_grad = False
     return x
+
+
+def _form(x: Variable) -> tuple[object, ...]:
+    return x._array.shape, x._array.dtype, x.is_cuda
 
 
 def describe(x: Variable) -> str:

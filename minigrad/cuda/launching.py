@@ -25,7 +25,8 @@ class Program:
 
     def launch(self, name: str, grid: Extent, block: Extent, *args: Any) -> None:
         """None is passed as a null pointer. An empty grid launches nothing."""
-        grid, block = (n if isinstance(n, tuple) else (n,) for n in (grid, block))
+        grid = grid if isinstance(grid, tuple) else (grid,)
+        block = block if isinstance(block, tuple) else (block,)
         if 0 not in grid:
             self._kernel(name)(grid, block, args)
 

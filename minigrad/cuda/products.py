@@ -1,6 +1,7 @@
 """Matrix products through cuBLASLt, which unlike CuPy's `@` can be captured in a graph."""
 
 import math
+from functools import lru_cache
 
 import cupy
 
@@ -10,6 +11,8 @@ from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.convert import convert
 from minigrad.cuda.cublaslt import Layout, plan
 from minigrad.cuda.launching import dense
+
+Ints = tuple[int, ...]
 
 
 @replaces("products.product_forward")
@@ -32,17 +35,22 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
 
 def _in_columns(x: Array) -> tuple[Array, Layout]:
     """x or, if its strides do not suit, a copy; and the layout that stands for its transpose."""
-    rows, columns = x.shape[-2:]
-    batch, batch_stride = math.prod(x.shape[:-2]), 0
-    if x.ndim > 2:
-        x = x.reshape(batch, rows, columns)
-        batch_stride = x.strides[0] // x.itemsize if batch > 1 else 0
-    down, right = (stride // x.itemsize for stride in x.strides[-2:])
+    if x.ndim > 3:
+        x = x.reshape(-1, *x.shape[-2:])
+    layout = _layout(x.dtype, x.shape, x.strides, x.data.ptr % 256)
+    return (x, layout) if layout else _in_columns(x.copy(order="C"))
+
+
+@lru_cache(maxsize=4096)
+def _layout(dtype: DType, shape: Ints, strides: Ints, offset: int) -> Layout | None:
+    batch, rows, columns = (1, *shape)[-3:]
+    batch_stride, down, right = (stride // dtype.itemsize for stride in (0, *strides)[-3:])
+    batch_stride = batch_stride if batch > 1 else 0
     if (right == 1 or columns == 1) and (down >= columns or rows == 1) and batch_stride >= 0:
         stored, transposed = (columns, rows, down if rows > 1 else columns), False
     elif (down == 1 or rows == 1) and right >= rows and batch_stride >= 0:
         stored, transposed = (rows, columns, right), True
     else:
-        return _in_columns(x.copy(order="C"))
-    alignment = math.gcd(256, x.data.ptr, stored[2] * x.itemsize, batch_stride * x.itemsize)
-    return x, Layout(x.dtype, *stored, batch, batch_stride, transposed, alignment)
+        return None
+    alignment = math.gcd(256, offset, stored[2] * dtype.itemsize, batch_stride * dtype.itemsize)
+    return Layout(dtype, *stored, batch, batch_stride, transposed, alignment)

@@ -31,7 +31,7 @@ def axes_of(name: str, dim: Dims, ndim: int) -> Shape:
 
 def shape_of(sizes: Sequence[Any]) -> Shape:
     """The sizes of `f(2, 3)` and of `f((2, 3))` alike."""
-    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+    if len(sizes) == 1 and isinstance(sizes[0], (tuple, Sequence)):
         sizes = sizes[0]
     return tuple(map(operator.index, sizes))
 
@@ -43,15 +43,16 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 def check_variables(name: str, *operands: object) -> None:
     """Every operand that is not None is a Variable, and all share a device."""
-    given = [x for x in operands if x is not None]
-    variables = [x for x in given if isinstance(x, Variable)]
-    if len(variables) < len(given):
-        stranger = next(x for x in given if not isinstance(x, Variable))
-        raise TypeError(f"{name}: expected a Variable, but got {type(stranger).__name__}")
-    for x in variables[1:]:
-        if x.is_cuda != variables[0].is_cuda:
+    first = None
+    for x in operands:
+        if not isinstance(x, Variable):
+            if x is not None:
+                raise TypeError(f"{name}: expected a Variable, but got {type(x).__name__}")
+        elif first is None:
+            first = x
+        elif x.is_cuda != first.is_cuda:
             raise ValueError(
-                f"{name}: got a {describe(variables[0])} and a {describe(x)}. Move one with to()."
+                f"{name}: got a {describe(first)} and a {describe(x)}. Move one with to()."
             )
 
 

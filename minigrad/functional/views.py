@@ -86,10 +86,12 @@ def view(input: Variable, *shape: Any) -> Variable:
 
 
 def flatten(input: Variable, start_dim: int = 0, end_dim: int = -1) -> Variable:
-    start, end = (axis_of("flatten", dim, input.ndim) for dim in (start_dim, end_dim))
+    start, end = axis_of("flatten", start_dim, input.ndim), axis_of("flatten", end_dim, input.ndim)
     if start > end:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
     shape = input.shape
+    if shape and start == end:
+        return input
     return reshape(input, *shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
 
 
@@ -112,6 +114,8 @@ def squeeze(input: Variable, dim: Dims = None) -> Variable:
 def as_rows(x: Variable, trailing: int = 1) -> Variable:
     """A matrix whose rows are the last `trailing` axes of x."""
     split = x.ndim - trailing
+    if split == trailing == 1:
+        return x
     return reshape(x, math.prod(x.shape[:split]), math.prod(x.shape[split:]))
 
 

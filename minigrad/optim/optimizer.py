@@ -128,7 +128,7 @@ class Optimizer:
         state = self.state[x]
         if name not in state:
             state[name] = fresh()
-        elif state[name].device != x.device:
+        elif state[name].is_cuda != x.is_cuda:
             state[name] = state[name].to(x.device)
         state[name]._edit()
         return state[name]

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
+from minigrad.models._decoding import Cache, Decoding, Pair
 
 __all__ = ["CrossAttention", "FeedForward", "Place", "SelfAttention", "Transformer"]
-
-Cache = dict[nn.Module, tuple[Variable, ...]]  # each attention layer's keys and values so far
 
 
 class Place(NamedTuple):
@@ -51,6 +50,15 @@ class Attention(nn.Module):
             y = F.scaled_dot_product_attention(q, k, v, mask, dropout).transpose(1, 2)
         return self.output(y.flatten(-2))
 
+    def _can_look_up(self) -> bool:
+        """Whether `_look_up` does what `attend` would."""
+        return type(self).attend is Attention.attend and not self.training
+
+    def _look_up(self, q: Variable, stored: Pair, places: Variable) -> Variable:
+        """(R, 1, H, W) -> (R, 1, D)"""
+        y = F.gathered_attention(q.squeeze(1), stored[0], stored[1], places)
+        return self.output(y.reshape(len(y), 1, -1))
+
 
 class SelfAttention(Attention):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
@@ -63,6 +71,9 @@ class SelfAttention(Attention):
 
     def forward(self, x: Variable, place: Place, cache: Cache | None) -> Variable:
         q, k, v = self.project(x, place.positions)
+        if cache is not None and self._can_look_up():
+            stored = cache.extend(self, k.squeeze(1), v.squeeze(1))
+            return self._look_up(q, stored, cache.places.target)
         if cache is not None:
             if self in cache:
                 k, v = (F.cat(pair, 1) for pair in zip(cache[self], (k, v), strict=True))
@@ -77,11 +88,17 @@ class CrossAttention(Attention):
         self.key_value = linear(width, 2 * width, gain=math.sqrt(3 / 4))
 
     def forward(self, x: Variable, memory: Variable, place: Place, cache: Cache | None) -> Variable:
-        cache = {} if cache is None else cache
-        if self not in cache:
-            cache[self] = self.split_heads(self.key_value(memory), 2)
-        k, v = cache[self]
-        return self.attend(self.query(x).unflatten(-1, (self.heads, -1)), k, v, place.mask)
+        q = self.query(x).unflatten(-1, (self.heads, -1))
+        if cache is not None and self._can_look_up():
+            if self not in cache.sources:
+                k, v = self.split_heads(self.key_value(memory.flatten(0, 1)), 2)
+                cache.sources[self] = k, v
+            return self._look_up(q, cache.sources[self], cache.places.source)
+        kept = {} if cache is None else cache
+        if self not in kept:
+            kept[self] = self.split_heads(self.key_value(memory), 2)
+        k, v = kept[self]
+        return self.attend(q, k, v, place.mask)
 
 
 class FeedForward(nn.Module):
@@ -237,11 +254,21 @@ class Transformer(nn.Module):
             label_smoothing=label_smoothing,
         )
 
-    def start_decoding(self, source: Tokens) -> "Decoding":
+    def start_decoding(self, source: Tokens) -> Decoding:
         """Encode padded source sentences, to be translated one token at a time."""
         if source.ids.ndim != 2:
             raise ValueError("Transformer: decoding takes its source as Tokens.padded")
-        return Decoding(self, source)
+        real = source.positions < source.sequences.lengths.unsqueeze(1)
+        return Decoding(self._predict, self._encode(source), real)
+
+    def _predict(
+        self, memory: Variable, cache: Cache, ids: Variable, position: Variable
+    ) -> Variable:
+        source, target, _ = cache.places
+        own, cross = Place(position, None), Place(position, (source >= 0)[:, None, None])
+        x = self._embed(self.target_embedding, ids.unsqueeze(1), own, target.shape[1])
+        x = self.decoder(x, own, memory, cross, cache)
+        return F.linear(x.squeeze(1), self.output_embedding)
 
     def _encode(self, source: Tokens) -> Variable:
         own = place_of(source, source)
@@ -265,35 +292,6 @@ class Transformer(nn.Module):
         # Under autocast the residual stream is 16-bit too, which halves what the norms read.
         dtype = mg.get_autocast_dtype()
         return x if dtype is None or x.dtype == mg.float64 else x.to(dtype)
-
-
-class Decoding:
-    """Translations in progress, one to a row, with their keys and values so far."""
-
-    def __init__(self, model: Transformer, source: Tokens) -> None:
-        self._model = model
-        self._memory = model._encode(source)
-        real = source.positions < source.sequences.lengths.unsqueeze(1)
-        self._memory_mask = real[:, None, None]  # (R, 1, 1, S)
-        self._cache: Cache = {}
-        self._length = 0
-
-    def step(self, ids: Variable) -> Variable:
-        """Take each row's newest token (R,), and give the logits (R, V) of its next."""
-        model, position = self._model, mg.full(1, self._length, device=ids.device)
-        own, cross = Place(position, None), Place(position, self._memory_mask)
-        self._length += 1
-        x = model._embed(model.target_embedding, ids.unsqueeze(1), own, self._length)
-        x = model.decoder(x, own, self._memory, cross, self._cache)
-        return F.linear(x.squeeze(1), model.output_embedding)
-
-    def select(self, rows: Variable) -> None:
-        """Go on with these rows, in this order. They may repeat."""
-        self._memory_mask = self._memory_mask.index_select(0, rows)
-        if not self._cache:  # later, the cache holds all that is needed of the memory
-            self._memory = self._memory.index_select(0, rows)
-        for layer, pair in self._cache.items():
-            self._cache[layer] = tuple(x.index_select(0, rows) for x in pair)
 
 
 def linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.0) -> nn.Linear:

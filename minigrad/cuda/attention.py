@@ -11,7 +11,16 @@ from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import HALVES, float32, int32
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda import long_attention
-from minigrad.cuda.launching import Program, by_value, ceil_div, compute_capability, dense, program
+from minigrad.cuda.launching import (
+    Program,
+    as_matrix,
+    by_value,
+    ceil_div,
+    compute_capability,
+    dense,
+    program,
+    with_dense_rows,
+)
 
 WARPS = 4
 
@@ -86,9 +95,7 @@ def _launch(
         how.scale,
         how.survivor_scale,
     )
-    arguments = [
-        by_value("2q", x.data.ptr, x.strides[0] // x.itemsize) if x.ndim == 3 else x for x in arrays
-    ]
+    arguments = [as_matrix(x) if x.ndim == 3 else x for x in arrays]
     blocks = ceil_div(ceil_div(rows, 16) * heads, WARPS)
     kernels.launch(name, blocks, 32 * WARPS, problem, *arguments)
 
@@ -98,11 +105,7 @@ def _pointer(x: Array | None) -> int:
 
 
 def _readable(x: Array) -> Array:
-    """x, or a copy unless each row is dense and aligned."""
-    row, head, element = x.strides
-    alignment = 16 if x.shape[2] % 32 == 0 else 8
-    in_line = element == x.itemsize and (head == x.shape[2] * element or x.shape[1] == 1)
-    return x if in_line and (row | x.data.ptr) % alignment == 0 else x.copy(order="C")
+    return with_dense_rows(x, 16 if x.shape[2] % 32 == 0 else 8)
 
 
 def _gradients_for(*inputs: Array) -> list[Array]:

@@ -58,6 +58,9 @@ DEVICE void store(T* to, const Real (&values)[N]) {
 
 DEVICE i64 thread_in_grid() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+template <class Real>
+DEVICE Real lowest() { return sizeof(Real) == 4 ? -3.4028234e38 : -1.7976931348623157e308; }
+
 DEVICE float quick_exp(float x) { return __expf(x); }
 DEVICE double quick_exp(double x) { return exp(x); }
 

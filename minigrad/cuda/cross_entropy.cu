@@ -20,7 +20,7 @@ loss_and_slope(const T* __restrict__ logits, const i64* labels, Real* losses,
 
   // `powers` is the sum of exp(x - top) for the largest x so far, which starts finite so that
   // a logit of minus infinity adds 0.
-  Real top = sizeof(Real) == 4 ? -3.4028234e38 : -1.7976931348623157e308, powers = 0, sum = 0;
+  Real top = lowest<Real>(), powers = 0, sum = 0;
   EACH_PACK(c) {
     Real x[PACK], before = top;
     load(x, logits + c);

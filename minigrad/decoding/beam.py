@@ -66,13 +66,17 @@ class BeamSearch:
         """Log-probabilities and ids of each row's best tokens: all that leaves the device."""
         penalty = np.zeros(logits.shape[1], np.float32)
         penalty[[*self.banned] if may_end else [*self.banned, self.eos]] = -np.inf
-        scores = F.log_softmax(logits.to(float32), dim=-1) + Variable(penalty, device=self.device)
+        allowed = logits + Variable(penalty, dtype=logits.dtype, device=self.device)
         # One of a row's best may be EOS, and the row could still fill the whole beam.
-        best = F.topk(scores, min(self.beam + 1, len(penalty)), dim=-1)
-        gains, ids = (np.array(part.numpy()) for part in best)
-        if must_end.any():
-            gains[must_end], ids[must_end] = -np.inf, self.eos
-            gains[must_end, 0] = scores[:, self.eos].numpy()[must_end]
+        best, places = F.topk(allowed, min(self.beam + 1, len(penalty)), dim=-1)
+        # The first one's log-probability gives the others', with no softmax held in memory.
+        first = -F.cross_entropy(logits, places[:, 0], reduction="none").unsqueeze(1)
+        chosen = F.cat([allowed[:, self.eos, None], best], 1).to(float32)
+        scores, ids = (chosen - chosen[:, 1:2] + first).numpy(), np.array(places.numpy())
+        scores[np.isnan(scores)] = -np.inf  # where no token is possible
+        endings, gains = scores[:, 0], scores[:, 1:]
+        gains[must_end], ids[must_end] = -np.inf, self.eos
+        gains[must_end, 0] = endings[must_end]
         return gains, ids
 
 

@@ -19,11 +19,16 @@ class Decoder(Protocol):
         """Go on with these rows, which may repeat, in this order."""
 
 
-def start_decoding(model: Any, sources: list[np.ndarray[Any, Any]], device: Any) -> Decoder:
+def start_decoding(
+    model: Any, sources: list[np.ndarray[Any, Any]], device: Any, compiled: bool = False
+) -> Decoder:
     """The model's own cached decoder if it has one."""
-    if hasattr(model, "start_decoding"):
-        return model.start_decoding(_padded(sources).to(device))
-    return Recomputing(model, sources)
+    if not hasattr(model, "start_decoding"):
+        return Recomputing(model, sources)
+    decoder = model.start_decoding(_padded(sources).to(device))
+    if compiled and hasattr(decoder, "compile"):
+        decoder.compile()
+    return decoder
 
 
 class Recomputing:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad import nn
-from minigrad.backend.devices import Device
+from minigrad.backend.devices import CPU, Device
 from minigrad.data.errors import InputError
 from minigrad.data.text import trim
 from minigrad.data.tokenizers import BOS, EOS, UNKNOWN, Subwords, Tokenizer
@@ -25,7 +25,7 @@ from minigrad.training.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 # A batch's limits, counted over all its beams: rows bound the logits, and cells the cache.
-BATCH_ROWS, BATCH_CELLS = 2560, 65_536
+BATCH_LIMITS = {"cpu": (2560, 2**16), "cuda": (5120, 2**18)}
 
 
 class Candidate(NamedTuple):
@@ -86,16 +86,19 @@ class Translator:
     ) -> Iterator[tuple[int, list[Hypothesis]]]:
         """Each row that is not empty, with its hypotheses, in no particular order."""
         settings = self._config.decoding
+        compiled = self._config.training.compile and self._device != CPU
         search = BeamSearch(beam, BOS, EOS, self._vocabulary.target.unwritable, self._device)
         with Meter("Translated", sum(map(bool, sources)), "line") as meter:
-            for rows in _batches([len(ids) for ids in sources], beam):
+            for rows in _batches([len(ids) for ids in sources], beam, self._device):
                 arrays = [np.array([*sources[row], EOS]) for row in rows]
                 limits = [
                     int(settings.length_ratio * len(sources[row])) + settings.length_margin
                     for row in rows
                 ]
                 with evaluating(self._config.precision, self._device):
-                    found = search(start_decoding(self.model, arrays, self._device), limits)
+                    found = search(
+                        start_decoding(self.model, arrays, self._device, compiled), limits
+                    )
                 for row, hypotheses in zip(rows, found, strict=True):
                     if not hypotheses:
                         raise InputError(f"line {row + 1}: the model gave no finite score.")
@@ -113,12 +116,12 @@ class Translator:
         return [ids[:limit] for ids in sources]
 
 
-def _batches(lengths: list[int], beam: int) -> Iterator[list[int]]:
+def _batches(lengths: list[int], beam: int, device: Device) -> Iterator[list[int]]:
     """The rows that are not empty, longest first, so that those of a batch end together."""
     rows = sorted((row for row, n in enumerate(lengths) if n), key=lambda row: -lengths[row])
-    start = 0
+    start, (most_rows, most_cells) = 0, BATCH_LIMITS[device.type]
     while start < len(rows):
-        size = max(1, min(BATCH_ROWS, BATCH_CELLS // lengths[rows[start]]) // beam)
+        size = max(1, min(most_rows, most_cells // lengths[rows[start]]) // beam)
         yield rows[start : start + size]
         start += size
 

@@ -36,6 +36,8 @@ def attention():
     for width, dropout in [(32, 0.0), (64, 0.2), (128, 0.2)]:
         for mask in (mg.Mask(queries, queries, causal=True), mg.Mask(queries, others)):
             backward(F.packed_attention(*[randn(200, 2, width) for _ in "qkv"], mask, dropout))
+        listed = mg.randint(-1, 200, (200, 11), device=DEVICE)
+        F.gathered_attention(*[randn(200, 2, width).detach() for _ in "qkv"], listed)
 
 
 def rows():

@@ -90,6 +90,21 @@ def test_attention(agree, kind, width, dtype, dropout):
     agree(lambda q, k, v: F.packed_attention(q, k, v, mask, dropout), *inputs)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [3, 24, 64, 256])
+def test_gathered_attention(dtype, width):
+    q = randn(37, 3, width, dtype=dtype).detach()
+    k, v = randn(90, 2, 3, width, dtype=dtype).detach().unbind(1)
+    rows = (integers(120, 37, 45) - 30).clamp(min=-1)
+    rows[5] = -1
+    poison_free_memory()
+    with replacements.observe() as calls:
+        actual = F.gathered_attention(q, k, v, rows).double().numpy()
+    assert replacements.Call("gathered.attend", None) in calls
+    expected = F.gathered_attention(*[x.double().cpu() for x in (q, k, v)], rows.cpu()).numpy()
+    np.testing.assert_allclose(actual, expected, 0, TOLERANCES[dtype])
+
+
 def test_attention_with_a_bias(agree):
     queries, keys = packing([20, 3, 40]), packing([7, 35, 18])
     inputs = [with_nan_in_spare_rows(s, 2, 32, dtype=mg.bfloat16) for s in (queries, keys, keys)]
@@ -188,8 +203,10 @@ def test_embedding(agree, count, rows, width, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("largest", [True, False])
-def test_topk_with_ties_and_extremes(dtype, largest):
-    x = (mg.randn(40, 3000) * 3).long().to(dtype)
+@pytest.mark.parametrize("columns", [10, 3000, 70_001])
+def test_topk_with_ties_and_extremes(dtype, largest, columns):
+    x = (mg.randn(40, columns) * 3).long().to(dtype)
+    x[4, ::256] += 100  # all that one thread reads
     x[0], x[1, ::2], x[2, 5], x[3, 7:9] = -np.inf, -np.inf, np.nan, np.inf
     assert x.cuda().topk(10, 1, largest)[1].tolist() == x.topk(10, 1, largest)[1].tolist()
 

@@ -8,7 +8,7 @@ import minigrad as mg
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.decoding.beam import BeamSearch
 from minigrad.decoding.decoders import Recomputing, start_decoding
-from minigrad.models.transformer import Transformer
+from minigrad.models.transformer import CrossAttention, SelfAttention, Transformer
 
 WORDS = [4, 5, 6]
 
@@ -78,7 +78,41 @@ def test_a_transformer_finds_the_same_alone_in_company_and_without_its_cache(dev
         alone = search(3, device)(start_decoding(model, [short], device), [4])[0]
         for decoder in (
             start_decoding(model, [long, short], device),
+            start_decoding(model, [long, short], device, compiled=True),
             Recomputing(model, [long, short]),
         ):
             assert_same(search(3, device)(decoder, [12, 4])[1], alone)
     assert len(alone) == 3
+
+
+def sharpened(attention):
+    class Sharp(attention):
+        def attend(self, q, k, v, mask):
+            return super().attend(3 * q, k, v, mask)
+
+    return Sharp
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        {},
+        {"self_attention": sharpened(SelfAttention)},
+        {"cross_attention": sharpened(CrossAttention)},
+    ],
+    ids=["shipped", "own self-attention", "own cross-attention"],
+)
+@mg.no_grad()
+def test_compiled_decoding_follows_rows_that_grow_shrink_and_outrun_the_source(device, classes):
+    sizes = {"width": 16, "hidden_width": 16, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
+    model = Transformer(16, **sizes, **classes).to(device).eval()
+    sources = [np.array([4, 9, EOS]), np.array([5, EOS])]
+    decoders = start_decoding(model, sources, device, compiled=True), Recomputing(model, sources)
+    before = 2
+    for count in [3, 4, 4, 4, 2, 7, *[5] * 20, 1]:
+        rows, ids = (mg.randint(0, n, (count,), device=device) for n in (before, 16))
+        for decoder in decoders:
+            decoder.select(rows)
+        found, expected = (decoder.step(ids).numpy() for decoder in decoders)
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+        before = count

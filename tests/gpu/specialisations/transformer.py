@@ -16,6 +16,7 @@ SPECIALISATIONS |= {
     "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],
     "cross_entropy": each_float(PACK=8, TEAM=1024),
     "elementwise": [{"RANK": 3, "PACK": 4, "Count": int64}],
+    "gathered": each_float(WIDTH=24, PACK=8, TEAM=4),
     "layer_norm": [
         norm(bfloat16, bfloat16, float32, ADD=True, WIDTH=512, PACK=8, TEAM=32),
         norm(float16, float32, float32, ADD=True, WIDTH=8192, PACK=8, TEAM=256),

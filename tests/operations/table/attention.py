@@ -14,6 +14,18 @@ grouped = call(attention, enable_gqa=True, is_causal=True)
 row(f"{attention} grouped", grouped, (2, 4, 3, 4), (2, 2, 3, 4), (2, 2, 3, 2))
 refuses(f"{attention} grouped", ValueError, "do not divide", grouped, (3, 1, 2), *[(2, 1, 2)] * 2)
 refuses(attention, ValueError, "do not fit", call(attention), (3, 4), (3, 2), (3, 2))
+listed, cached = [[3, 0, -1], [1, 1, 2], [-1, -1, -1]], [(3, 2, 4), (4, 2, 4), (4, 2, 4)]
+
+
+def by_copying(F, q, k, v, rows):
+    k, v = (x[rows].transpose(1, 2) for x in (k, v))
+    return F.scaled_dot_product_attention(q[:, :, None], k, v, (rows >= 0)[:, None, None])[:, :, 0]
+
+
+gathered = call("gathered_attention")
+row("gathered_attention", gathered, *cached, listed, torch=by_copying)
+refuses("gathered_attention", ValueError, "do not fit", gathered, *cached, listed[:2])
+refuses("gathered_attention", IndexError, "row 4 is out of range", gathered, *cached, [[4]] * 3)
 
 
 def sequences_for(x, lengths):

@@ -30,6 +30,14 @@ _gpu: Device | None = None
 # Called once the host has waited for the GPU, to raise for what kernels found wrong meanwhile.
 after_waiting: list[Callable[[], None]] = []
 
+# Told of each "launch" and each "transfer", while a profile is being taken.
+witnesses: list[Callable[[str], None]] = []
+
+
+def report(event: str) -> None:
+    for witness in witnesses:
+        witness(event)
+
 
 def as_device(name: DeviceLike) -> Device:
     """The device called "cpu", "cuda" or "cuda:N"; None is the CPU."""
@@ -96,6 +104,7 @@ def transfer(array: Array, device: Device) -> Array:
     """The array on `device`: itself if it is there already. An upload does not wait for the GPU."""
     if device_of(array) == device:
         return array
+    report("transfer")
     if device != CPU:
         return namespace(device).asarray(array)
     copy = array.get()

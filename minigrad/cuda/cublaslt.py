@@ -13,7 +13,7 @@ from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
 from minigrad.backend import dtypes
-from minigrad.backend.devices import Array
+from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
 
 WORKSPACE_BYTES = 32 * 2**20
@@ -101,6 +101,7 @@ class Plan:
             _set(lt.matmul_desc_set_attribute, self._operation, pointer, np.uint64(bias.data.ptr))
         a_layout, b_layout, d_layout = self._layouts
         workspace = cupy.cuda.alloc(self._workspace_bytes)  # Products may run side by side.
+        report("launch")
         lt.matmul(
             *(_handle(), self._operation),
             *(self._one, a.data.ptr, a_layout, b.data.ptr, b_layout),

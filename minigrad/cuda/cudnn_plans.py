@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cupy
 
 from minigrad.backend import dtypes
-from minigrad.backend.devices import Array
+from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
 
 Ints = tuple[int, ...]
@@ -33,6 +33,7 @@ class Plan(NamedTuple):
         cudnn.set_stream(handle, cupy.cuda.get_current_stream().ptr)
         workspace = cupy.empty(self.workspace_bytes, dtypes.uint8)
         pointers = {t: x.data.ptr for t, x in zip(self.tensors, arrays, strict=True)}
+        report("launch")
         self.graph.execute(pointers, workspace.data.ptr, handle)
 
 

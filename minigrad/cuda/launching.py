@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from minigrad.backend.devices import Array
+from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
 from minigrad.cuda.source import OPTIONS, specialised
 
@@ -28,6 +28,7 @@ class Program:
         grid = grid if isinstance(grid, tuple) else (grid,)
         block = block if isinstance(block, tuple) else (block,)
         if 0 not in grid:
+            report("launch")
             self._kernel(name)(grid, block, args)
 
     def each(self, name: str, count: int, *args: Any) -> None:

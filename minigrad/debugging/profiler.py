@@ -1,4 +1,4 @@
-"""Time and memory, by operation and by module."""
+"""Time, launches, memory and transfers, by operation and by module."""
 
 import re
 import time
@@ -13,7 +13,7 @@ from minigrad.autograd import Context
 from minigrad.autograd.modes import using
 from minigrad.autograd.monitor import Run
 from minigrad.autograd.tree import variables_in
-from minigrad.backend import replacements
+from minigrad.backend import devices, replacements
 from minigrad.debugging.monitoring import node_of, unmonitored
 
 OUTSIDE = "(outside modules)"
@@ -25,7 +25,8 @@ class Span(NamedTuple):
     operation: str
     module: str
     milliseconds: Callable[[], float]  # waits for the GPU
-    allocations: list[int]  # their sizes, on the GPU
+    allocations: Sequence[int]  # their sizes, on the GPU
+    events: list[str]  # what `devices.report` was told
 
 
 class Profile:
@@ -48,13 +49,16 @@ class Profile:
             groups[getattr(span, key)].append(span)
         times = {name: sum(span.milliseconds() for span in own) for name, own in groups.items()}
         width = max(map(len, [key, *groups]))
-        counted = any(span.allocations for span in self._spans)
-        yield f"{key:<{width}}      ms  share  calls" + "  allocations      MB" * counted
+        on_gpu = any(span.allocations or span.events for span in self._spans)
+        titles = "  launches  transfers  allocations      MB"
+        yield f"{key:<{width}}      ms  share  calls" + titles * on_gpu
         for name in sorted(groups, key=times.__getitem__, reverse=True):
             sizes = [size for span in groups[name] for size in span.allocations]
             share = times[name] / (sum(times.values()) or 1)
             row = f"{name:<{width}}{times[name]:8.2f}{share:7.0%}{len(groups[name]):7}"
-            yield row + f"{len(sizes):13}{sum(sizes) / 1e6:8.1f}" * counted
+            events = Counter(event for span in groups[name] for event in span.events)
+            counts = f"{events['launch']:10}{events['transfer']:11}{len(sizes):13}"
+            yield row + f"{counts}{sum(sizes) / 1e6:8.1f}" * on_gpu
 
 
 @contextmanager
@@ -64,8 +68,12 @@ def profile(model: nn.Module | None = None) -> Iterator[Profile]:
     The modules of `model` go by their paths, and others by their classes.
     """
     recorder = Recorder(model)
-    with using(monitor=recorder), replacements.observe() as calls:
-        yield Profile(recorder.spans, calls)
+    devices.witnesses.append(recorder.witness)
+    try:
+        with using(monitor=recorder), replacements.observe() as calls:
+            yield Profile(recorder.spans, calls)
+    finally:
+        devices.witnesses.pop()
 
 
 class Recorder:
@@ -76,6 +84,7 @@ class Recorder:
             for path, module in (() if model is None else model.named_modules())
         }
         self._module = OUTSIDE
+        self._events: list[str] | None = None  # of the operation that is running
         self._owners: WeakKeyDictionary[Context, str] = WeakKeyDictionary()
 
     def operation(self, name: str, run: Run, args: Sequence[Any]) -> Any:
@@ -95,16 +104,38 @@ class Recorder:
         finally:
             self._module = outer
 
+    def witness(self, event: str) -> None:
+        if self._events is None:  # such as item()
+            self.spans.append(Span("(outside operations)", self._module, lambda: 0, [], [event]))
+        else:
+            self._events.append(event)
+
     def _measure(self, name: str, module: str, run: Run, args: Sequence[Any]) -> Any:
+        measured: Any = Stopwatch()
         if any(x.is_cuda for x in variables_in(args)):
             from minigrad.cuda.measuring import Measurement
 
-            with Measurement(f"{module}: {name}") as measured:
+            measured = Measurement(f"{module}: {name}")
+        events = self._events = []
+        try:
+            with measured:
                 results = unmonitored(run, args)
-            self.spans.append(Span(name, module, measured.milliseconds, measured.allocations))
-        else:
-            began = time.perf_counter()
-            results = unmonitored(run, args)
-            elapsed = 1e3 * (time.perf_counter() - began)
-            self.spans.append(Span(name, module, lambda: elapsed, []))
+        finally:
+            self._events = None
+        self.spans.append(Span(name, module, measured.milliseconds, measured.allocations, events))
         return results
+
+
+class Stopwatch:
+    """The CPU's counterpart of a Measurement."""
+
+    allocations: Sequence[int] = ()
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended = time.perf_counter()
+
+    def milliseconds(self) -> float:
+        return 1e3 * (self._ended - self._began)

@@ -128,3 +128,17 @@ def test_set_grad_enabled_is_a_call_a_block_and_a_decorator():
             assert mg.is_grad_enabled()
         inside = mg.set_grad_enabled(True)(mg.is_grad_enabled)
         assert (mg.is_grad_enabled(), inside(), mg.is_grad_enabled()) == (False, True, False)
+
+
+@pytest.mark.gpu
+def test_a_profile_counts_launches_and_transfers():
+    layer, x = nn.Linear(8, 8).cuda(), mg.ones(4, 8)
+    with mg.profile() as profile:
+        layer(x.cuda()).numpy()
+    rows = [line.rsplit(maxsplit=7) for line in profile.table().split("\n\n")[0].splitlines()]
+    assert {row[0]: row[4:6] for row in rows} == {
+        "operation": ["launches", "transfers"],
+        "Move": ["0", "1"],
+        "Linear": ["1", "0"],
+        "(outside operations)": ["0", "1"],
+    }

@@ -1,5 +1,6 @@
 // Attention over packed sequences on tensor cores (sm_80 and later).
-// Specialised by T (bf16 or f16), WIDTH (of a head; a multiple of 4), CAUSAL, DROPOUT and BIAS.
+// Specialised by T (bf16 or f16), WIDTH (of a head; a multiple of 4), CAUSAL, DROPOUT and BIAS, and
+// by the WARPS of a block.
 //
 // Vendors' kernels work in tiles of 64 positions or more, and a sentence has about 30. Here a warp
 // owns a window of 16 rows of the buffer and one head, whichever sequences those rows belong to,
@@ -18,8 +19,8 @@ constexpr int PIECE = WIDTH % 32 == 0 ? 4 : 2;  // registers in one load
 constexpr int REGISTERS = 2 * STEPS;            // for one row, in each of the 4 lanes that share it
 constexpr float LOG2_E = 1.44269504f;
 
-// The kernels wait on memory, so they trade registers for blocks in flight, where heads are narrow.
-__host__ __device__ constexpr int resident(int blocks) { return WIDTH <= 64 ? blocks : 1; }
+// The kernels trade registers for warps in flight, where heads are narrow.
+__host__ __device__ constexpr int resident(int warps) { return WIDTH <= 64 ? warps / WARPS : 1; }
 
 struct Matrix { T* data; i64 stride; };
 struct Side { const int *offsets, *index, *positions; i64 capacity, max_length; };
@@ -120,8 +121,8 @@ DEVICE void mix(Sums& sums, const Weights& w, const Tile& y) {
 struct Window {
   int first, head;
 
-  DEVICE Window(const Problem& p) {
-    unsigned warp = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32, heads = p.heads;
+  DEVICE Window(const Problem& p, unsigned block) {
+    unsigned warp = block * WARPS + threadIdx.x / 32, heads = p.heads;
     first = warp / heads * 16, head = warp % heads;
   }
 
@@ -213,10 +214,10 @@ struct View {
 };
 
 // y = dropout(softmax(scale q k^T)) v, with a running maximum and sum for each query.
-// log_sums (rows, heads) gets the base-2 logarithm of each softmax's denominator.
-KERNEL __launch_bounds__(128, resident(4))
-attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, float* log_sums) {
-  Window w(p);
+// notes (rows, heads) gets each query's keys, and the base-2 logarithm of its denominator.
+KERNEL __launch_bounds__(32 * WARPS, resident(16))
+attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Query* notes) {
+  Window w(p, blockIdx.x);
   if (w.first >= p.queries.capacity) return;
   Tile Q = w.read(q, w.first, p.queries.offsets[p.sequences]);
   Span keys[2] = {partners<true>(p, w.row(0)), partners<true>(p, w.row(1))};
@@ -250,7 +251,7 @@ attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, float
     float factor = keys[h].end ? float(p.survivor_scale) / total : 0;
     EACH(r, REGISTERS) EACH(j, 2) Y.at[r][2 * h + j] *= factor;
     if (w.row(h) < p.queries.capacity && lane_column() == 0)
-      log_sums[w.row(h) * p.heads + w.head] = top[h] + __log2f(total);
+      notes[w.row(h) * p.heads + w.head] = {top[h] + __log2f(total), 0, keys[h]};
   }
   w.write(y, p.queries.capacity, Y);
 }
@@ -275,53 +276,51 @@ DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&querie
   return {rounded(s), rounded(d)};
 }
 
-// dq, by windows of queries. `notes` (rows, heads) gets what the next kernel needs of each query.
-KERNEL __launch_bounds__(128, resident(4))
-attention_backward_queries(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
-                           const float* log_sums, Query* notes, Matrix dq) {
-  Window w(p);
-  if (w.first >= p.queries.capacity) return;
-  int count = p.queries.offsets[p.sequences];
-  Tile Q = w.read(q, w.first, count), Y = w.read(y, w.first, count);
-  Tile dY = w.read(dy, w.first, count);
-  Query queries[2];
+// The Queries of 16 rows, from what the forward kernel noted. Those at or past `end` see no key.
+DEVICE void recall(Query (&queries)[2], const Problem& p, const Query* notes, int head, int from,
+                   int end, const Tile& Y, const Tile& dY) {
   EACH(h, 2) {
-    i64 place = w.row(h) * p.heads + w.head;
+    int row = from + lane_row() + 8 * h;
+    queries[h] = row < end ? notes[row * p.heads + head] : Query{};
     float delta = 0;  // the sum of dy * y, which equals that of dweights * weights
     EACH(r, REGISTERS) EACH(j, 2) delta += half_of(dY.at[h][r], j) * half_of(Y.at[h][r], j);
     queries[h].delta = along_row(delta, Plus{});
-    queries[h].log_sum = w.row(h) < count ? log_sums[place] : 0;
-    queries[h].keys = partners<true>(p, w.row(h));
-    if (w.row(h) < count && lane_column() == 0) notes[place] = queries[h];
   }
-  Span all = cover(queries[0].keys, queries[1].keys);
-  Sums dQ;
-  for (int key = all.begin; key < all.end; key += 16) {
-    Tile K = w.read(k, key, all.end), V = w.read(v, key, all.end);
-    mix(dQ, slopes(p, w.head, w.first, queries, key, Q, K, V, dY).dscores, K);
-  }
-  w.write(dq, p.queries.capacity, dQ);
 }
 
-// dk and dv, by windows of keys.
-KERNEL __launch_bounds__(128, resident(3))
-attention_backward_keys(const Problem p, Matrix q, Matrix k, Matrix v, Matrix dy,
-                        const Query* notes, Matrix dk, Matrix dv) {
-  Window w(p);
-  if (w.first >= p.keys.capacity) return;
-  int count = p.keys.offsets[p.sequences];
-  Tile K = w.read(k, w.first, count), V = w.read(v, w.first, count);
-  Span all = cover(partners<false>(p, w.row(0)), partners<false>(p, w.row(1)));
-  Sums dK, dV;
-  for (int query = all.begin; query < all.end; query += 16) {
-    Tile Q = w.read(q, query, all.end), dY = w.read(dy, query, all.end);
-    Query queries[2] = {};
-    EACH(h, 2) if (int row = query + lane_row() + 8 * h; row < all.end)
-      queries[h] = notes[row * p.heads + w.head];
-    Slopes s = slopes(p, w.head, query, queries, w.first, Q, K, V, dY);
-    mix(dV, transposed(s.weights), dY);
-    mix(dK, transposed(s.dscores), Q);
+// Odd blocks make dq by windows of queries, and even ones dk and dv by windows of keys. As both
+// kinds run at once on nearby rows, the second to read a row finds it in the cache.
+KERNEL __launch_bounds__(32 * WARPS, resident(12))
+attention_backward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
+                   const Query* notes, Matrix dq, Matrix dk, Matrix dv) {
+  Window w(p, blockIdx.x / 2);
+  Query queries[2];
+  if (blockIdx.x % 2) {
+    if (w.first >= p.queries.capacity) return;
+    int count = p.queries.offsets[p.sequences];
+    Tile Q = w.read(q, w.first, count), dY = w.read(dy, w.first, count);
+    recall(queries, p, notes, w.head, w.first, count, w.read(y, w.first, count), dY);
+    Span all = cover(queries[0].keys, queries[1].keys);
+    Sums dQ;
+    for (int key = all.begin; key < all.end; key += 16) {
+      Tile K = w.read(k, key, all.end), V = w.read(v, key, all.end);
+      mix(dQ, slopes(p, w.head, w.first, queries, key, Q, K, V, dY).dscores, K);
+    }
+    w.write(dq, p.queries.capacity, dQ);
+  } else {
+    if (w.first >= p.keys.capacity) return;
+    int count = p.keys.offsets[p.sequences];
+    Tile K = w.read(k, w.first, count), V = w.read(v, w.first, count);
+    Span all = cover(partners<false>(p, w.row(0)), partners<false>(p, w.row(1)));
+    Sums dK, dV;
+    for (int query = all.begin; query < all.end; query += 16) {
+      Tile Q = w.read(q, query, all.end), dY = w.read(dy, query, all.end);
+      recall(queries, p, notes, w.head, query, all.end, w.read(y, query, all.end), dY);
+      Slopes s = slopes(p, w.head, query, queries, w.first, Q, K, V, dY);
+      mix(dV, transposed(s.weights), dY);
+      mix(dK, transposed(s.dscores), Q);
+    }
+    w.write(dk, p.keys.capacity, dK);
+    w.write(dv, p.keys.capacity, dV);
   }
-  w.write(dk, p.keys.capacity, dK);
-  w.write(dv, p.keys.capacity, dV);
 }

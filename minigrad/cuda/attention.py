@@ -22,7 +22,7 @@ from minigrad.cuda.launching import (
     with_dense_rows,
 )
 
-WARPS = 4
+WARPS = 2
 
 _shared_gradients: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
@@ -34,9 +34,10 @@ def attention_forward(
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     if problem := long_attention.problem_for(q, bias, how):
         return long_attention.forward(problem, q, k, v)
-    y, log_sums = cupy.empty(q.shape, q.dtype), cupy.empty(q.shape[:2], float32)
-    _launch(kernels, "attention_forward", q, bias, how, *map(_readable, (q, k, v)), y, log_sums)
-    return y, log_sums
+    y, notes = cupy.empty(q.shape, q.dtype), cupy.empty((len(q), 4 * q.shape[1]), float32)
+    arrays = *map(_readable, (q, k, v)), y, notes
+    _launch(kernels, "attention_forward", _blocks(q), bias, how, *arrays)
+    return y, notes
 
 
 @replaces("packed.attention_backward")
@@ -48,20 +49,17 @@ def attention_backward(
     bias: Array | None,
     how: Any,
     y: Array,
-    log_sums: Any,
+    notes: Any,
     with_dbias: bool,
 ) -> tuple[Array, ...]:
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     require(not with_dbias, "the kernels give no gradient for the bias")
-    require(isinstance(log_sums, cupy.ndarray), "the formula ran the forward pass")
+    require(isinstance(notes, cupy.ndarray), "the formula ran the forward pass")
     if problem := long_attention.problem_for(q, bias, how):
-        return *long_attention.backward(problem, q, k, v, y, dy, log_sums), None
+        return *long_attention.backward(problem, q, k, v, y, dy, notes), None
     dq, dk, dv = _gradients_for(q, k, v)
-    q, k, v, dy = map(_readable, (q, k, v, dy))
-    notes = cupy.empty((len(q), 4 * q.shape[1]), float32)
-    arrays = q, k, v, y, dy, log_sums, notes, dq
-    _launch(kernels, "attention_backward_queries", q, bias, how, *arrays)
-    _launch(kernels, "attention_backward_keys", k, bias, how, q, k, v, dy, notes, dk, dv)
+    arrays = *map(_readable, (q, k, v, y, dy)), notes, dq, dk, dv
+    _launch(kernels, "attention_backward", 2 * max(_blocks(q), _blocks(k)), bias, how, *arrays)
     return dq, dk, dv, None
 
 
@@ -76,14 +74,19 @@ def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
         "DROPOUT": how.bits is not None,
         "BIAS": bias is not None,
     }
-    return program("attention", T=q.dtype, WIDTH=width, **switches)
+    return program("attention", T=q.dtype, WIDTH=width, WARPS=WARPS, **switches)
+
+
+def _blocks(x: Array) -> int:
+    """Enough for a warp to each window and head."""
+    return ceil_div(ceil_div(len(x), 16) * x.shape[1], WARPS)
 
 
 def _launch(
-    kernels: Program, name: str, windowed: Array, bias: Array | None, how: Any, *arrays: Array
+    kernels: Program, name: str, blocks: int, bias: Array | None, how: Any, *arrays: Array
 ) -> None:
-    """Launch a warp for each window and head of `windowed`. A 3-d array goes as a Matrix."""
-    rows, heads, _ = windowed.shape
+    """A 3-d array goes as a Matrix."""
+    heads = arrays[0].shape[1]
     queries, keys = how.mask.queries, how.mask.keys
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
@@ -96,7 +99,6 @@ def _launch(
         how.survivor_scale,
     )
     arguments = [as_matrix(x) if x.ndim == 3 else x for x in arrays]
-    blocks = ceil_div(ceil_div(rows, 16) * heads, WARPS)
     kernels.launch(name, blocks, 32 * WARPS, problem, *arguments)
 
 

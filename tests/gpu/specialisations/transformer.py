@@ -8,9 +8,9 @@ def norm(x, total, real, **constants):
 
 SPECIALISATIONS |= {
     "attention": [
-        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True, "BIAS": False},
-        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False, "BIAS": True},
-        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True, "BIAS": False},
+        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True, "BIAS": False, "WARPS": 2},
+        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False, "BIAS": True, "WARPS": 2},
+        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True, "BIAS": False, "WARPS": 2},
     ],
     "columns": each_float(PACK=8),
     "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],

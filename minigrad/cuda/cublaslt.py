@@ -1,6 +1,6 @@
 """A plan for one shape of matrix product in cuBLASLt, which thinks in columns.
 
-A plan takes the first algorithm that the library suggests, so its bits repeat from run to run.
+A plan chooses among the library's suggestions by a rule, never by timing, so its bits repeat.
 """
 
 from functools import cache
@@ -15,8 +15,10 @@ from nvmath.bindings import cublasLt as lt
 from minigrad.backend import dtypes
 from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
+from minigrad.cuda.launching import compute_capability
 
 WORKSPACE_BYTES = 32 * 2**20
+SUGGESTIONS = 8
 
 DATA_TYPES = {
     dtypes.float64: CudaDataType.CUDA_R_64F,
@@ -66,12 +68,17 @@ class Plan:
         ]:
             _set(lt.matmul_desc_set_attribute, self._operation, attribute, np.int32(value))
         self._layouts = [_describe(x) for x in (a, b, d)]
-        self._choices = lt.MatmulHeuristicResult(1)
-        self.exists = self._choose(a, b, d)
-        self._algorithm = self._choices.ptr  # a result starts with its algorithm
-        self._workspace_bytes = int(self._choices.workspace_size)
+        self._results = lt.MatmulHeuristicResult(SUGGESTIONS)
+        suggestions = [self._results[n] for n in range(self._suggest(a, b, d))]
+        self.exists = bool(suggestions)
+        if suggestions:
+            preferred = (x for tile in _better_tiles(a, d) for x in suggestions if _tile(x) == tile)
+            chosen = next(preferred, suggestions[0])
+            self._algorithm = chosen.ptr  # a result starts with its algorithm
+            self._workspace_bytes = int(chosen.workspace_size)
 
-    def _choose(self, a: Layout, b: Layout, d: Layout) -> bool:
+    def _suggest(self, a: Layout, b: Layout, d: Layout) -> int:
+        """Fill in the results, best first, and return their number."""
         preference, wish = lt.matmul_preference_create(), lt.MatmulPreferenceAttribute
         found = np.zeros(1, np.int32)
         try:
@@ -86,14 +93,14 @@ class Plan:
             ]:
                 _set(lt.matmul_preference_set_attribute, preference, attribute, value)
             layouts = *self._layouts, self._layouts[2]
-            results = 1, self._choices.ptr, found.ctypes.data
+            results = SUGGESTIONS, self._results.ptr, found.ctypes.data
             lt.matmul_algo_get_heuristic(_handle(), self._operation, *layouts, preference, *results)
         except lt.cuBLASLtError as error:
             if error.status != cublas.Status.NOT_SUPPORTED:
                 raise
         finally:
             lt.matmul_preference_destroy(preference)
-        return bool(found[0])
+        return int(found[0])
 
     def run(self, a: Array, b: Array, c: Array | None, bias: Array | None, d: Array) -> None:
         if bias is not None:
@@ -112,6 +119,25 @@ class Plan:
 
 
 plan = cache(Plan)
+
+
+def _better_tiles(a: Layout, d: Layout) -> tuple[int, ...]:
+    """On Hopper, these beat the first suggestion by up to a tenth for two kinds of product."""
+    if compute_capability() != 90 or a.dtype not in dtypes.HALVES or d.batch > 1:
+        return ()
+    terms, sums = a.rows if a.transposed else a.columns, d.rows * d.columns
+    if terms <= 512 and sums >= 2**24:  # a layer that widens
+        return (lt.MatmulTile.TILE_128x128,)
+    if terms >= 8192 and 2**18 <= sums <= 2**20:  # a weight's gradient, whose sums are then split
+        return lt.MatmulTile.TILE_128x128, lt.MatmulTile.TILE_128x64
+    return ()
+
+
+def _tile(result: Any) -> int:
+    tile, written = np.zeros(1, np.int32), np.zeros(1, np.uint64)
+    places = tile.ctypes.data, tile.nbytes, written.ctypes.data
+    lt.matmul_algo_config_get_attribute(result.ptr, lt.MatmulAlgoConfigAttribute.TILE_ID, *places)
+    return int(tile[0])
 
 
 def _describe(x: Layout) -> int:

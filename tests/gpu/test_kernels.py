@@ -170,6 +170,12 @@ def test_linear(agree, dtype):
         agree(F.linear_relu, *[(v.detach() * 2).long().to(v).requires_grad_() for v in (x, w, b)])
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(512, 512), (512, 2048)])
+def test_linear_at_sizes_for_which_a_tile_is_preferred(agree, inputs, outputs):
+    shapes = (8192, inputs), (outputs, inputs), (outputs,)
+    agree(F.linear, *[randn(*shape, dtype=mg.bfloat16) for shape in shapes])
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_softmax_and_dropout(agree, dtype):
     for shape in [(1001, 37), (5, 3001)]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy  # which loads `sparse` when that is used
 
 import minigrad as mg
 import minigrad.functional as F

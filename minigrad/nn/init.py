@@ -41,13 +41,13 @@ def ones_(tensor: Variable) -> Variable:
 
 def uniform_(tensor: Variable, a: float = 0.0, b: float = 1.0) -> Variable:
     _check(tensor)
-    tensor.data = F.rand(tensor.shape, device=tensor.device) * (b - a) + a
+    tensor.data = _stretched(F.rand(tensor.shape, device=tensor.device), b - a, a)
     return tensor
 
 
 def normal_(tensor: Variable, mean: float = 0.0, std: float = 1.0) -> Variable:
     _check(tensor)
-    tensor.data = F.randn(tensor.shape, device=tensor.device) * std + mean
+    tensor.data = _stretched(F.randn(tensor.shape, device=tensor.device), std, mean)
     return tensor
 
 
@@ -123,6 +123,13 @@ def _kaiming_deviation(weight: Variable, a: float, mode: str, nonlinearity: str)
     if mode not in fans:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
     return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
+
+
+def _stretched(draws: Variable, scale: float, shift: float) -> Variable:
+    """In place, as fresh memory would take as long as the drawing."""
+    draws.data *= float(scale)
+    draws.data += float(shift)
+    return draws
 
 
 def _fans(weight: Variable) -> tuple[int, int]:

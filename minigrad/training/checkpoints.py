@@ -23,8 +23,9 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._writer = ThreadPoolExecutor(1)
+        self._worker = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+        self._reading: dict[int, Future[tuple[Arrays, Any]]] = {}
         self._unsound: set[int] = set()  # the steps that `restore` passed over
 
     def path(self, step: int) -> Path:
@@ -48,7 +49,7 @@ class Checkpoints:
         for index, state in optimizer.state_dict()["state"].items():
             named |= {f"optimizer/{index}/{name}": x for name, x in state.items()}
         arrays = {name: x.numpy() if x.is_cuda else x.numpy().copy() for name, x in named.items()}
-        self._writing = self._writer.submit(self._write, step, arrays, notes, keep)
+        self._writing = self._worker.submit(self._write, step, arrays, notes, keep)
 
     def wait(self) -> None:
         """Let the latest save finish, and raise if it failed."""
@@ -73,11 +74,17 @@ class Checkpoints:
             if old != spare and old not in keep:
                 self.path(old).unlink()
 
+    def start_reading(self) -> None:
+        """Read the newest on another thread, to have it ready for `restore`."""
+        for step in self.steps()[-1:]:
+            self._reading[step] = self._worker.submit(read_arrays, self.path(step))
+
     def restore(self, model: nn.Module, optimizer: optim.Optimizer) -> Any:
         """Load the newest sound checkpoint, and return its notes."""
         for step in reversed(self.steps()):
+            reading = self._reading.pop(step, None)
             try:
-                arrays, notes = read_arrays(self.path(step))
+                arrays, notes = reading.result() if reading else read_arrays(self.path(step))
             except InputError as error:
                 log.warning(f"Passing over a checkpoint: {error}")
                 self._unsound.add(step)

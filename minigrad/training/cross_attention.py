@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from minigrad import nn
 from minigrad.autograd import Variable
@@ -59,7 +58,8 @@ def _watch_projections(layer: Any, hooks: ExitStack, keep: Any) -> None:
     def finish(*_: Any) -> None:
         q, k = seen[layer.query], np.split(seen[layer.key_value], 2, axis=1)[0]
         q, k = (x.reshape(len(x), layer.heads, -1) for x in (q, k))
-        keep(softmax(np.einsum("thw,shw->hts", q, k) / np.sqrt(q.shape[2]), axis=2).mean(0))
+        scores = Variable(np.einsum("thw,shw->hts", q, k) / np.sqrt(q.shape[2]))
+        keep(scores.softmax(2).mean(0).numpy())
 
     for module, hook in [(layer.query, note), (layer.key_value, note), (layer, finish)]:
         hooks.enter_context(module.register_forward_hook(hook))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import scipy.sparse
+import scipy  # which loads `sparse` when that is used
 from numpy.typing import NDArray
 from pydantic import ValidationInfo, model_validator
 

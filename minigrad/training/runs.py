@@ -136,6 +136,7 @@ def _resume(config: Config, device: Device, folder: RunFolder) -> Trainer:
         _inherit(config, stored.model.arguments, folder.config)
     folder.check_same_settings(stored, config)
     _keep_size_of_updates(stored, config)
+    folder.checkpoints.start_reading()
     F.manual_seed(config.seed)
     task = find_task(config.task)(config, device, folder.path)
     trainer = Trainer(config, task, device, folder)

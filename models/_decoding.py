@@ -41,8 +41,7 @@ class Cache(dict[nn.Module, tuple[Variable, ...]]):
 
     def make_room(self, used: int, size: int) -> None:
         for layer, (k, v) in self.targets.items():
-            shape = size, *k.shape[1:]
-            self.targets[layer] = _padded(k[:used], 0, *shape), _padded(v[:used], 0, *shape)
+            self.targets[layer] = _grown(k[:used], size), _grown(v[:used], size)
 
 
 # (memory, cache, ids, position) -> logits
@@ -109,6 +108,12 @@ def _run(
 def _numbered(real: Variable) -> Variable:
     """Each real cell's place in the flattened matrix, and -1 for the others."""
     return F.where(real, mg.arange(real.numel(), device=real.device).reshape(real.shape), -1)
+
+
+def _grown(x: Variable, rows: int) -> Variable:
+    y = x.new_zeros(rows, *x.shape[1:])
+    y[: len(x)] = x
+    return y
 
 
 def _padded(x: Variable, fill: int, *shape: int) -> Variable:

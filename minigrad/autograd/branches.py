@@ -13,6 +13,8 @@ from minigrad.autograd.variable import Storage
 
 Result = TypeVar("Result")
 
+SMALL = 2**22  # elements; work on more fills the GPU alone
+
 
 def ahead(function: Callable[..., Result], *args: Any) -> Result:
     """`function(*args)`, from the graph's very start, unless an argument may change before here.
@@ -40,6 +42,7 @@ class Branches:
         self._unfinished: set[Storage] = set()
         self._kept: list[object] = []
         self._on_trunk = True
+        self._crowded = False  # Beside kernels that fill the GPU, even small ones do harm.
 
     def ahead(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         inputs = {x._storage for x in variables_in(args)}
@@ -52,9 +55,11 @@ class Branches:
         return result
 
     def aside(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
-        if not self._on_trunk:
+        inputs = variables_in(args)
+        self._crowded |= sum(x.numel() for x in inputs) > SMALL
+        if self._crowded or not self._on_trunk:
             return function(*args)
-        for x in variables_in(args):
+        for x in inputs:
             self.use(x._storage)
         if not self._idle:
             self._join_oldest()

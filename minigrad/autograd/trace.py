@@ -9,6 +9,7 @@ from minigrad.backend.devices import Device
 
 if TYPE_CHECKING:
     from minigrad.autograd.branches import Branches
+    from minigrad.autograd.variable import Storage
 
 Probe = Callable[[], tuple[object, ...]]
 
@@ -30,6 +31,7 @@ class Trace:
         self.devices: set[Device] = set()
         self.before_replay: dict[Hashable, Callable[[], None]] = {}
         self.after_replay: dict[Hashable, Callable[[], None]] = {}
+        self.edited: set[Storage] = set()  # of those that are older than the call
         self.guards: dict[Hashable, Probe] = {}
         self._found: list[object] = []  # what the probes returned, end to end
         self._counts: list[int] = []

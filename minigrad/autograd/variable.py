@@ -155,7 +155,7 @@ class Variable(Methods):
             if trace.branches:  # One of them may be reading this.
                 trace.branches.join()
             if self._storage.born < trace.began:
-                trace.after_replay[self._storage] = self._storage.count_edit
+                trace.edited.add(self._storage)
         return self.data
 
     @property

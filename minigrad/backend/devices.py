@@ -100,6 +100,15 @@ def address(array: Array) -> int:
     return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
+def assign(target: Array, source: Array) -> None:
+    """target[...] = source, for one shape and dtype. CuPy's own way takes the host longer."""
+    dense = target.flags.c_contiguous and source.flags.c_contiguous
+    if isinstance(target, np.ndarray) or not dense:
+        target[...] = source
+    else:
+        target.data.copy_from_device_async(source.data, source.nbytes)
+
+
 def transfer(array: Array, device: Device) -> Array:
     """The array on `device`: itself if it is there already. An upload does not wait for the GPU."""
     if device_of(array) == device:

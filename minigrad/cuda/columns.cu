@@ -12,7 +12,8 @@ sum_columns(const T* __restrict__ dy, const T* __restrict__ y, T* __restrict__ d
   Real sum[PACK] = {};
   if (column < columns) {
 #pragma unroll 4
-    for (i64 row = blockIdx.y * DEPTH + threadIdx.y; row < rows; row += gridDim.y * DEPTH) {
+    for (i64 back = blockIdx.y * DEPTH + threadIdx.y; back < rows; back += gridDim.y * DEPTH) {
+      i64 row = rows - 1 - back;  // The rows that were written last may still be in the cache.
       Real values[PACK], outputs[PACK];
       load(values, dy + row * columns + column);
       if (y) {

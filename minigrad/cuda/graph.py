@@ -8,7 +8,7 @@ import cupy
 
 from minigrad.cuda.launching import follow
 
-BRANCHES = 5
+BRANCHES = 4
 
 
 class Branch:

@@ -67,14 +67,15 @@ KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, T* y, i64 count, i64 ro
   i64 row = keys[first] >> 32;
   if (row == rows || (first > 0 && keys[first - 1] >> 32 == row)) return;
   Real sum[PACK] = {};
-  for (bool more = true; more; first += 8) {
-    // A frequent token has a long run, so its loads must not wait for each other.
-    i64 next[8];
+  // A frequent token has a long run, so its loads must not wait for each other.
+  i64 next[8];
+  EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
+  while (next[0] >> 32 == row) {
     Pack<T, PACK> values[8] = {};
-    EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
     EACH(i, 8) if (next[i] >> 32 == row) values[i] = x[unsigned(next[i]) * packs + column];
+    first += 8;
+    EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
     EACH(i, 8) EACH(j, PACK) sum[j] += Real(values[i].at[j]);
-    more = next[7] >> 32 == row;
   }
   store(y + (row * packs + column) * PACK, sum);
 }

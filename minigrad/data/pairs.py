@@ -12,6 +12,7 @@ from minigrad.backend.devices import Device
 from minigrad.data.batching import Batcher, Integers
 from minigrad.data.tokenizers import BOS, EOS, PAD
 from minigrad.functional import Tokens
+from minigrad.functional.sequences import moved_together
 
 IGNORED = -100  # the label of a cell that holds no token
 
@@ -23,7 +24,7 @@ class PairBatch:
     labels: Variable  # x y EOS
 
     def to(self, device: Device) -> "PairBatch":
-        return PairBatch(self.source.to(device), self.target.to(device), self.labels.to(device))
+        return moved_together(self, device)
 
 
 def pack(

@@ -65,7 +65,9 @@ def full(
 ) -> Variable:
     fill_value = _number(fill_value)
     dtype = dtypes.of_number(fill_value) if dtype is None else dtype
-    array = namespace(as_device(device)).full(shape_of([size]), fill_value, dtype)
+    xp, shape = namespace(as_device(device)), shape_of([size])
+    cleared = fill_value == 0 and math.copysign(1, fill_value) > 0  # which takes no kernel
+    array = xp.zeros(shape, dtype) if cleared else xp.full(shape, fill_value, dtype)
     return Variable(array, requires_grad)
 
 

@@ -164,7 +164,8 @@ def cross_entropy(
             losses, reduction, where(counted, (chosen * widen(weight)).sum(-1), 0).sum()
         )
     losses = CrossEntropy.apply(as_rows(logits), labels, Labelling(ignore_index, label_smoothing))
-    return _reduced(losses.reshape(target.shape), reduction, (labels != ignore_index).sum())
+    count = (labels != ignore_index).sum() if reduction == "mean" else 1
+    return _reduced(losses.reshape(target.shape), reduction, count)
 
 
 def linear_cross_entropy(

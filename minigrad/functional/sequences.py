@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.tree import map_leaves
-from minigrad.autograd.variable import Variable
-from minigrad.backend.devices import DeviceLike, as_device, namespace
+from minigrad.autograd.tree import map_leaves, variables_in
+from minigrad.autograd.variable import Variable, moved, wrap
+from minigrad.backend.devices import CPU, Array, DeviceLike, as_device, namespace
 from minigrad.functional.creation import arange
 
 
@@ -80,7 +81,7 @@ class Sequences:
         return self.offsets[1:] - self.offsets[:-1]
 
     def to(self, device: DeviceLike) -> Sequences:
-        return _moved(self, device)
+        return moved_together(self, device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,7 @@ class Tokens:
         return arange(self.ids.shape[1], device=self.ids.device)
 
     def to(self, device: DeviceLike) -> Tokens:
-        return _moved(self, device)
+        return moved_together(self, device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,5 +163,19 @@ def _bound(name: str, given: int | None, needed: int) -> int:
     return needed if given is None else int(given)
 
 
-def _moved(record: Any, device: DeviceLike) -> Any:
-    return map_leaves(lambda x: x.to(device=device) if isinstance(x, Variable) else x, record)
+def moved_together(record: Any, device: DeviceLike) -> Any:
+    """A nesting of integer Variables on `device`. As each upload is slow to start, there is one."""
+    leaves = variables_in(record)
+    if as_device(device) == CPU or any(x.is_cuda for x in leaves):
+        return map_leaves(lambda x: x.to(device=device) if isinstance(x, Variable) else x, record)
+    sizes = [-(-x.data.nbytes // 16) * 16 for x in leaves]  # Kernels want them aligned.
+    starts = dict(zip(leaves, accumulate(sizes, initial=0), strict=False))
+
+    def place(buffer: Array, x: Variable) -> Array:
+        return buffer[starts[x] : starts[x] + x.data.nbytes].view(x.dtype).reshape(x.shape)
+
+    staged = np.empty(sum(sizes), np.uint8)
+    for x in leaves:
+        place(staged, x)[...] = x.data
+    uploaded = moved(staged, as_device(device))
+    return map_leaves(lambda x: wrap(place(uploaded, x)) if isinstance(x, Variable) else x, record)

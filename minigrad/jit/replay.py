@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 
 from minigrad.autograd.branches import Branches
 from minigrad.autograd.modes import mode, using
-from minigrad.autograd.trace import Trace
+from minigrad.autograd.trace import Trace, clock
 from minigrad.autograd.tree import flatten, map_leaves, variables_in
 from minigrad.autograd.variable import Variable, wrap
-from minigrad.backend.devices import CPU, is_array
+from minigrad.backend.devices import CPU, assign, is_array, namespace
 
 Step = TypeVar("Step", bound=Callable[..., Any])
 
@@ -83,7 +83,7 @@ class Recording:
 
     def replay(self, inputs: list[Variable]) -> Any:
         for buffer, x in zip(self._inputs, inputs, strict=True):
-            buffer._array[...] = x._array
+            assign(buffer._array, x._array)
         for prepare in self.trace.before_replay.values():
             prepare()
         if self._graph is None:
@@ -91,6 +91,9 @@ class Recording:
 
             self._graph = Graph(self._trace)
         self._graph.launch()
+        now = next(clock)
+        for storage in self.trace.edited:
+            storage.version = now
         for finish in self.trace.after_replay.values():
             finish()
         return map_leaves(_copy, self._result)
@@ -101,7 +104,7 @@ class Recording:
         with using(trace=trace):
             self._result = map_leaves(_detached, self._call())
         trace.devices.update(x.device for x in variables_in(self._result))
-        if any(x._storage in trace.after_replay for x in self._inputs):
+        if any(x._storage in trace.edited for x in self._inputs):
             raise RuntimeError(
                 "mg.compile passes copies of the arguments, so an edit in place would be lost. "
                 "Return the new value, or let the function reach the Variable by name."
@@ -151,4 +154,8 @@ def _refuse_hidden_variables(leaf: Any) -> None:
 
 
 def _copy(x: Any) -> Any:
-    return wrap(x._array.copy()) if isinstance(x, Variable) else x
+    if not isinstance(x, Variable):
+        return x
+    copy = namespace(x._array).empty(x.shape, x.dtype)
+    assign(copy, x._array)
+    return wrap(copy)

@@ -5,7 +5,7 @@ import pytest
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import nn, optim
-from minigrad.autograd.branches import Branches, ahead, aside
+from minigrad.autograd.branches import SMALL, Branches, ahead, aside
 from minigrad.autograd.modes import using
 from minigrad.autograd.trace import Trace
 
@@ -59,6 +59,12 @@ def test_a_branch_is_awaited_before_it_takes_more(log):
     assert log[4:] == ["join a", "fork a", "run a"]
 
 
+def test_nothing_goes_aside_once_the_work_fills_the_gpu(log):
+    for size in (SMALL + 1, 2):
+        aside(F.exp, mg.ones(size))
+    assert log == []
+
+
 def test_a_backward_pass_leaves_nothing_running(weight, log):
     F.linear(mg.ones(3, 2), weight).sum().backward()
     assert log[2:] == ["fork a", "run a", "join a"]
@@ -84,7 +90,7 @@ def test_a_graph_with_branches_gives_the_bits_of_plain_steps():
                 optimizer.step()
 
         for _ in range(8):
-            step(mg.randn(8192, 512, device="cuda"))
+            step(mg.randn(4096, 512, device="cuda"))
         return [x.numpy().tobytes() for x in block.parameters()]
 
     assert weights(mg.compile) == weights(lambda step: step)

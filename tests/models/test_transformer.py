@@ -205,3 +205,12 @@ def test_twenty_steps_follow_pytorch(device, norm_first, torch):
         torch.nn.utils.clip_grad_norm_(their_parameters, 1.0)
         their_optimizer.step()
         assert step(*batch(sides, True, device)).item() == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_a_batch_reaches_its_device_unchanged(device):
+    tokens = mg.Tokens.packed([[4, 5, 6], [], [7]], capacity=5, max_sequences=4)
+    moved = tokens.to(device)
+    assert moved.ids.device == mg.device(device)
+    assert moved.ids.tolist() == [4, 5, 6, 7, 0]
+    assert moved.sequences.offsets.tolist() == [0, 3, 3, 4, 4]
+    assert moved.sequences.positions.tolist() == [0, 1, 2, 0, 0]

@@ -51,6 +51,8 @@ Predict = Callable[[Variable, Cache, Variable, Variable], Variable]
 class Decoding:
     """Translations in progress, one to a row. `real` (R, S) marks the memory's tokens."""
 
+    _replay: Callable[[Places, Variable, Variable], Variable]
+
     def __init__(self, predict: Predict, memory: Variable, real: Variable) -> None:
         self._predict, self._memory, self._cache = predict, memory, Cache()
         self._source = _numbered(real)
@@ -92,10 +94,11 @@ class Decoding:
             self._cache[layer] = tuple(x.index_select(0, rows) for x in kept)
 
     def _widen(self, count: int, length: int) -> None:
-        """Few outputs are much longer than the longest source."""
-        self._bounds = count, max(self._source.shape[1] + 8, 2 * length)
-        self._cache.make_room(self._used, self._used + count * (self._bounds[1] - length))
+        """Make room for more steps. Few outputs are much longer than the longest source."""
+        self._bounds = count, max(self._source.shape[1] + 8, length + max(16, length // 4))
+        # First, as the old recording holds on to the old keys.
         self._replay = mg.compile(partial(_run, self._predict, self._memory, self._cache))
+        self._cache.make_room(self._used, self._used + count * (self._bounds[1] - length))
 
 
 def _run(

@@ -51,13 +51,15 @@ class Attention(nn.Module):
         return self.output(y.flatten(-2))
 
     def _can_look_up(self) -> bool:
-        """Whether `_look_up` does what `attend` would."""
-        return type(self).attend is Attention.attend and not self.training
+        """Whether `_look_up` does what `attend` would, and nobody has had a chance at the mask."""
+        shipped = type(self).forward in (SelfAttention.forward, CrossAttention.forward)
+        shipped &= getattr(self.attend, "__func__", None) is Attention.attend
+        return shipped and not self._hooks and not self.training
 
     def _look_up(self, q: Variable, stored: Pair, places: Variable) -> Variable:
         """(R, 1, H, W) -> (R, 1, D)"""
         y = F.gathered_attention(q.squeeze(1), stored[0], stored[1], places)
-        return self.output(y.reshape(len(y), 1, -1))
+        return self.output(y.flatten(1).unsqueeze(1))
 
 
 class SelfAttention(Attention):
@@ -71,7 +73,7 @@ class SelfAttention(Attention):
 
     def forward(self, x: Variable, place: Place, cache: Cache | None) -> Variable:
         q, k, v = self.project(x, place.positions)
-        if cache is not None and self._can_look_up():
+        if isinstance(cache, Cache) and self._can_look_up() and q.shape == k.shape == v.shape:
             stored = cache.extend(self, k.squeeze(1), v.squeeze(1))
             return self._look_up(q, stored, cache.places.target)
         if cache is not None:
@@ -89,7 +91,7 @@ class CrossAttention(Attention):
 
     def forward(self, x: Variable, memory: Variable, place: Place, cache: Cache | None) -> Variable:
         q = self.query(x).unflatten(-1, (self.heads, -1))
-        if cache is not None and self._can_look_up():
+        if isinstance(cache, Cache) and self._can_look_up():
             if self not in cache.sources:
                 k, v = self.split_heads(self.key_value(memory.flatten(0, 1)), 2)
                 cache.sources[self] = k, v

@@ -42,11 +42,13 @@ class Branches:
         self._unfinished: set[Storage] = set()
         self._kept: list[object] = []
         self._on_trunk = True
+        self._edited = False
         self._crowded = False  # Beside kernels that fill the GPU, even small ones do harm.
 
     def ahead(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         inputs = {x._storage for x in variables_in(args)}
-        if not self._on_trunk or inputs & self._used or any(x.born > self._began for x in inputs):
+        stale = any(self._edited or x in self._used or x.born > self._began for x in inputs)
+        if stale or not self._on_trunk:
             return function(*args)
         self._used |= inputs
         result = self._run(self._early, function, args)
@@ -75,6 +77,11 @@ class Branches:
             self._used.add(storage)
             if storage in self._unfinished:
                 self.join()
+
+    def before_edit(self) -> None:
+        """Two Storages may share memory, so any edit may concern any branch."""
+        self._edited = True
+        self.join()
 
     def join(self) -> None:
         """Have the trunk wait for everything that was put aside."""

@@ -152,6 +152,8 @@ def _call_hooks(owner: Context | Variable, gradients: dict[int, Variable]) -> No
 
 def _step(node: Context, arrived: dict[int, Variable], sums: Sums) -> None:
     """Run one node's backward, and send the results along its edges."""
+    if mode.trace and mode.trace.branches and not node._function.__module__.startswith("minigrad."):
+        mode.trace.branches.join()  # A user's backward may write to arrays that a branch reads.
     upstream = [arrived[0]] if len(node._outputs) == 1 else _filled_in(node, arrived)
     if mode.monitor:
         returned = mode.monitor.derivative(node, partial(node._function.backward, node), upstream)

@@ -152,8 +152,8 @@ class Variable(Methods):
             raise RuntimeError(f"this Variable cannot be edited in place: {self._storage.refusal}")
         self._storage.count_edit()
         if (trace := mode.trace) is not None:
-            if trace.branches:  # One of them may be reading this.
-                trace.branches.join()
+            if trace.branches:
+                trace.branches.before_edit()
             if self._storage.born < trace.began:
                 trace.edited.add(self._storage)
         return self.data

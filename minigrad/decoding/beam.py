@@ -69,7 +69,7 @@ class BeamSearch:
         allowed = logits + Variable(penalty, dtype=logits.dtype, device=self.device)
         # One of a row's best may be EOS, and the row could still fill the whole beam.
         best, places = F.topk(allowed, min(self.beam + 1, len(penalty)), dim=-1)
-        # The first one's log-probability gives the others', with no softmax held in memory.
+        # The first one's log-probability gives the others', and a GPU finds it in one pass.
         first = -F.cross_entropy(logits, places[:, 0], reduction="none").unsqueeze(1)
         chosen = F.cat([allowed[:, self.eos, None], best], 1).to(float32)
         scores, ids = (chosen - chosen[:, 1:2] + first).numpy(), np.array(places.numpy())

@@ -19,7 +19,13 @@ from minigrad.functional.arithmetic import where
 from minigrad.functional.casting import cast, lower, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.joining import cat
-from minigrad.functional.products import Linear, bias_backward, check_linear, product_forward
+from minigrad.functional.products import (
+    Linear,
+    bias_backward,
+    check_linear,
+    lowered_parameters,
+    product_forward,
+)
 from minigrad.functional.rows import check_range
 from minigrad.functional.views import as_rows
 
@@ -87,11 +93,11 @@ class LinearCrossEntropy(Function):
         labelling: Labelling,
     ) -> Variable:
         needs_x, needs_weight, needs_bias = needs = ctx.needs_input_grad[:3]
-        lowered = cast(weight, x.dtype)
+        lowered, shift = lowered_parameters(weight, bias, x.dtype)
         rows = _rows_at_once(weight)
         losses, dxs, dweight, dbias = [], [], None, None
         for block, its_labels in zip(x.split(rows), labels.split(rows), strict=True):
-            logits = product_forward(block, lowered.mT, x.dtype, bias, False)
+            logits = product_forward(block, lowered.mT, x.dtype, shift, False)
             loss, slope = loss_and_slope(logits, its_labels, labelling, any(needs))
             losses.append(loss)
             if slope is None:

@@ -3,6 +3,7 @@
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import check_integers, check_variables
+from minigrad.functional.arithmetic import where
 from minigrad.functional.attention import scaled_dot_product_attention
 from minigrad.functional.packed import checked_operands, scale_for
 from minigrad.functional.rows import check_range, take_rows
@@ -25,12 +26,17 @@ def gathered_attention(
         raise ValueError(
             f"{name}: shapes {q.shape}, {k.shape}, {v.shape} and {rows.shape} do not fit together"
         )
+    if len(k) == 0 and rows.numel():
+        raise ValueError(f"{name}: there must be at least one key")
     check_range(rows, 0, len(k), -1, f"{name}: row")
     return attend(q, k, v, rows, scale_for(q) if scale is None else float(scale))
 
 
 @replaceable
 def attend(q: Variable, k: Variable, v: Variable, rows: Variable, scale: float) -> Variable:
-    K, V = (take_rows(x, rows.clamp(min=0)).transpose(1, 2) for x in (k, v))  # (R, H, T, W)
-    seen = (rows >= 0)[:, None, None]
-    return scaled_dot_product_attention(q.unsqueeze(2), K, V, seen, scale=scale).squeeze(2)
+    seen = rows >= 0
+    if rows.numel():  # Padding repeats a key of the query's own, as another's might be NaN.
+        rows = where(seen, rows, rows.amax(1, keepdim=True).clamp(min=0))
+    K, V = (take_rows(x, rows).transpose(1, 2) for x in (k, v))  # (R, H, T, W)
+    y = scaled_dot_product_attention(q.unsqueeze(2), K, V, seen[:, None, None], scale=scale)
+    return where(seen.any(1)[:, None, None], y.squeeze(2), 0)

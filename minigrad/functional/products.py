@@ -52,7 +52,7 @@ class Linear(Function):
     def forward(
         ctx: Context, x: Variable, weight: Variable, bias: Variable | None, relu: bool
     ) -> Variable:
-        lowered, bias = ahead(_lowered, weight, bias, x.dtype)
+        lowered, bias = ahead(lowered_parameters, weight, bias, x.dtype)
         y = product_forward(x, lowered.mT, x.dtype, bias, relu)
         ctx.save_for_backward(x, weight, lowered, y if relu else None)
         return y
@@ -70,7 +70,7 @@ class Linear(Function):
         return dx, dweight, dbias, None
 
 
-def _lowered(
+def lowered_parameters(
     weight: Variable, bias: Variable | None, dtype: DType
 ) -> tuple[Variable, Variable | None]:
     return cast(weight, dtype), None if bias is None else cast(bias, dtype)

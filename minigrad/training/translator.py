@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad import nn
-from minigrad.backend.devices import CPU, Device
+from minigrad.backend.devices import CPU, Device, namespace
 from minigrad.data.errors import InputError
 from minigrad.data.text import trim
 from minigrad.data.tokenizers import BOS, EOS, UNKNOWN, Subwords, Tokenizer
@@ -25,7 +25,8 @@ from minigrad.training.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 # A batch's limits, counted over all its beams: rows bound the logits, and cells the cache.
-BATCH_LIMITS = {"cpu": (2560, 2**16), "cuda": (5120, 2**18)}
+BATCH_ROWS, BATCH_CELLS = 2560, 65_536
+LARGE_GPU = 64 * 2**30  # takes twice the rows, and four times the cells
 
 
 class Candidate(NamedTuple):
@@ -119,7 +120,9 @@ class Translator:
 def _batches(lengths: list[int], beam: int, device: Device) -> Iterator[list[int]]:
     """The rows that are not empty, longest first, so that those of a batch end together."""
     rows = sorted((row for row, n in enumerate(lengths) if n), key=lambda row: -lengths[row])
-    start, (most_rows, most_cells) = 0, BATCH_LIMITS[device.type]
+    large = device != CPU and namespace(device).cuda.Device().mem_info[1] >= LARGE_GPU
+    start, factor = 0, 2 if large else 1
+    most_rows, most_cells = BATCH_ROWS * factor, BATCH_CELLS * factor**2
     while start < len(rows):
         size = max(1, min(most_rows, most_cells // lengths[rows[start]]) // beam)
         yield rows[start : start + size]

@@ -59,6 +59,21 @@ def test_a_branch_is_awaited_before_it_takes_more(log):
     assert log[4:] == ["join a", "fork a", "run a"]
 
 
+def test_an_edit_of_shared_memory_keeps_later_work_behind_it(weight, log):
+    mg.Variable(weight._array).zero_()
+    ahead(F.exp, weight)
+    assert log == []
+
+
+def test_a_users_backward_finds_nothing_running(weight, log):
+    class Own(mg.Function):
+        forward = staticmethod(lambda ctx, x: x + 1)
+        backward = staticmethod(lambda ctx, dy: log.append("own") or dy)
+
+    F.linear(Own.apply(mg.ones(3, 2, requires_grad=True)), weight).sum().backward()
+    assert log[-3:] == ["run a", "join a", "own"]
+
+
 def test_nothing_goes_aside_once_the_work_fills_the_gpu(log):
     for size in (SMALL + 1, 2):
         aside(F.exp, mg.ones(size))

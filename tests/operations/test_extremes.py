@@ -209,3 +209,18 @@ def test_each_activation_is_one_kernel_each_way():
             y = getattr(F, name)(x)
             mg.grad(y, x, x.detach())
         assert (repr(y.grad_fn), calls) == ("<Fused>", [("pointwise.evaluate", None)] * 2)
+
+
+def test_gathered_attention_keeps_a_nan_from_those_who_do_not_list_it(device):
+    q, kv = mg.ones(3, 1, 4, device=device), mg.ones(2, 1, 4, device=device)
+    kv[0] = float("nan")
+    y = F.gathered_attention(q, kv, kv, mg.tensor([[0, 1], [-1, 1], [-1, -1]], device=device))
+    np.testing.assert_array_equal(y[:, 0, 0].numpy(), [np.nan, 1, 0])
+
+
+def test_the_fused_loss_rounds_its_bias_as_a_linear_layer_does(device):
+    x, weight = mg.randn(50, 8, device=device), mg.randn(20, 8, device=device)
+    bias, labels = 10 * mg.randn(20, device=device), mg.randint(0, 20, (50,), device=device)
+    with mg.autocast():
+        fused = F.linear_cross_entropy(x, weight, labels, linear_bias=bias)
+        assert fused.item() == F.cross_entropy(F.linear(x, weight, bias), labels).item()

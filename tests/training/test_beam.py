@@ -93,23 +93,38 @@ def sharpened(attention):
     return Sharp
 
 
+class Forgetful(CrossAttention):
+    def forward(self, x, memory, place, cache):
+        first = mg.arange(memory.shape[1], device=x.device) == 0
+        return super().forward(x, memory, place._replace(mask=first[None, None, None]), cache)
+
+
+class OneHeadOfKeys(SelfAttention):
+    def project(self, x, positions):
+        q, k, v = super().project(x, positions)
+        return q, k[..., :1, :], v[..., :1, :]
+
+
 @pytest.mark.parametrize(
     "classes",
     [
         {},
         {"self_attention": sharpened(SelfAttention)},
         {"cross_attention": sharpened(CrossAttention)},
+        {"cross_attention": Forgetful},
+        {"self_attention": OneHeadOfKeys},
     ],
-    ids=["shipped", "own self-attention", "own cross-attention"],
+    ids=["shipped", "own self-attention", "own cross-attention", "own mask", "own heads"],
 )
 @mg.no_grad()
 def test_compiled_decoding_follows_rows_that_grow_shrink_and_outrun_the_source(device, classes):
     sizes = {"width": 16, "hidden_width": 16, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
     model = Transformer(16, **sizes, **classes).to(device).eval()
+    model.takes_packed = False
     sources = [np.array([4, 9, EOS]), np.array([5, EOS])]
     decoders = start_decoding(model, sources, device, compiled=True), Recomputing(model, sources)
     before = 2
-    for count in [3, 4, 4, 4, 2, 7, *[5] * 20, 1]:
+    for count in [3, 4, 4, 4, 2, 7, *[5] * 32, 1]:
         rows, ids = (mg.randint(0, n, (count,), device=device) for n in (before, 16))
         for decoder in decoders:
             decoder.select(rows)

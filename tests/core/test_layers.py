@@ -386,3 +386,12 @@ def test_wrong_shapes_are_named():
     }.items():
         with pytest.raises(ValueError, match=words):
             call()
+
+
+@pytest.mark.parametrize("option", ["add_bias_kv", "add_zero_attn"])
+def test_causal_attention_sees_added_keys_whether_or_not_weights_are_wanted(option):
+    layer, x = nn.MultiheadAttention(8, 2, **{option: True}), mg.randn(4, 1, 8)
+    y, weights = layer(x, x, x, is_causal=True)
+    assert (weights[..., -1] > 0).all()
+    without, _ = layer(x, x, x, is_causal=True, need_weights=False)
+    np.testing.assert_allclose(without.numpy(), y.numpy(), atol=1e-6)

@@ -37,7 +37,10 @@ def check(job: Job, training: Training) -> Figures:
     for (name, theirs), x in zip(peer.named_parameters(), ours, strict=True):
         theirs.detach().copy_(_tensor(x))
         found.gradients[name] = (mg.zeros_like(x) if x.grad is None else x.grad).numpy()
-    return compare(found, outcome(peer, parts, job.device, bfloat16=False), job.bfloat16)
+    listed, rounded = list(parts), None
+    if job.bfloat16 and isinstance(load, Images):  # Rounding flips ReLUs, in layer after layer.
+        rounded = outcome(peer, listed, job.device, bfloat16=True)
+    return compare(found, outcome(peer, listed, job.device, bfloat16=False), job.bfloat16, rounded)
 
 
 def _in_peers_order(model: Any) -> Iterator[mg.nn.Parameter]:

@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 ATTENTION = "efficient", "flash", "cudnn"
-BEST = "jax", *(f"torch+graph+{attention}" for attention in ("math", *ATTENTION))
+BEST = "jax", *(f"torch+graph+{attention}+stream16+clipping" for attention in ("math", *ATTENTION))
 EAGER = tuple(f"torch+eager+{attention}" for attention in ATTENTION)
 TRAIN = {OURS: ["news:train"], "bare": ["news:bare"]}
 START = {OURS: ["news:start"]}

@@ -37,10 +37,13 @@ def check(job: Job, training: Training) -> Figures:
     for (name, theirs), x in zip(peer.named_parameters(), ours, strict=True):
         theirs.detach().copy_(_tensor(x))
         found.gradients[name] = (mg.zeros_like(x) if x.grad is None else x.grad).numpy()
-    listed, rounded = list(parts), None
-    if job.bfloat16 and isinstance(load, Images):  # Rounding flips ReLUs, in layer after layer.
+    listed = list(parts)
+    right = outcome(peer, listed, job.device, bfloat16=False)
+    figures = compare(found, right, job.bfloat16)
+    if job.bfloat16 and isinstance(load, Images):  # How much of the error is rounding's?
         rounded = outcome(peer, listed, job.device, bfloat16=True)
-    return compare(found, outcome(peer, listed, job.device, bfloat16=False), job.bfloat16, rounded)
+        figures["peer_gradient_error"] = compare(rounded, right, True)["gradient_error"]
+    return figures
 
 
 def _in_peers_order(model: Any) -> Iterator[mg.nn.Parameter]:

@@ -18,14 +18,11 @@ def test_a_cell_is_checked_and_ends_with_a_json_line(torch, device):
 
 
 @pytest.mark.parametrize(
-    ("error", "peers_error", "fails"),
-    [(0.2, 0, False), (0.3, 0.1, True), (0.4, 0.3, False), (0.5, 0.3, True), (np.nan, 0.3, True)],
+    ("error", "fails"), [(0.2, False), (0.3, True), (0.4, True), (0.5, True), (np.nan, True)]
 )
-def test_a_gradient_may_be_off_by_little_more_than_the_peers(
-    monkeypatch, error, peers_error, fails
-):
+def test_a_gradient_that_is_a_quarter_off_fails_its_cell(monkeypatch, error, fails):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent)
     from benchmarks.agreement import Outcome, compare
 
-    found, right, peer = (Outcome(1, {"w": np.array([1 + e])}) for e in (error, 0, peers_error))
-    assert ("failed" in compare(found, right, True, peer)) == fails
+    found, right = (Outcome(1, {"w": np.array([1 + e])}) for e in (error, 0))
+    assert ("failed" in compare(found, right, True)) == fails

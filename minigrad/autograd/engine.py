@@ -7,11 +7,12 @@ from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
-from minigrad.autograd.function import Context, Edge, edge_of, quietly
+from minigrad.autograd.function import Context, Edge, edge_of
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Storage, Variable, describe, wrap
 from minigrad.backend.devices import as_device, namespace
+from minigrad.backend.quiet import quietly
 
 Variables: TypeAlias = Variable | Sequence[Variable]
 Gradients: TypeAlias = Variable | Sequence[Variable | None] | None

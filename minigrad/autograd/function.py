@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from minigrad.autograd.modes import enable_grad, mode, no_grad
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Hook, Variable, wrap
 from minigrad.backend.dtypes import FLOATS, DType
+from minigrad.backend.quiet import is_quiet, quietly
 
 
 @dataclass(slots=True)
@@ -136,7 +135,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        if not mode.quiet:
+        if not is_quiet():
             if mode.monitor:
                 return mode.monitor.operation(cls.__name__, cls.apply, args)
             return quietly(cls.apply, *args)
@@ -164,16 +163,6 @@ class Function:
             else:
                 ctx._record(returned, results)
         return results
-
-
-@np.errstate(all="ignore")
-def quietly(function: Callable[..., Any], *args: Any) -> Any:
-    """Call with NumPy's warnings off: infinities and NaN are values here, as on the GPU."""
-    outer, mode.quiet = mode.quiet, True
-    try:
-        return function(*args)
-    finally:
-        mode.quiet = outer
 
 
 def _twins(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:

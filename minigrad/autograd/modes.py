@@ -18,7 +18,6 @@ class Mode(threading.local):
     trace: Trace | None = None
     monitor: Monitor | None = None
     kernels_enabled: bool = True
-    quiet: bool = False  # NumPy's warnings are off already
 
 
 mode = Mode()

@@ -10,6 +10,7 @@ from minigrad.autograd.tree import map_leaves
 from minigrad.autograd.variable import Variable, describe, wrap
 from minigrad.backend import replacements
 from minigrad.backend.devices import is_array
+from minigrad.backend.quiet import is_quiet
 from minigrad.backend.replacements import Call, Declined
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
@@ -34,7 +35,7 @@ def replaceable(formula: Formula) -> Formula:
 
     @wraps(formula)
     def dispatch(*args: Any) -> Any:
-        if mode.monitor and not mode.quiet:
+        if mode.monitor and not is_quiet():
             return mode.monitor.operation(formula.__name__, dispatch, args)
         first = args[0] if isinstance(args[0], Variable) else args[0][0]
         if not first.is_cuda or not mode.kernels_enabled:

@@ -1,12 +1,14 @@
 """Let a GPU routine stand in for a formula."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
+from numpy import ndarray
+
 from minigrad.autograd.modes import mode
-from minigrad.autograd.tree import map_leaves
+from minigrad.autograd.tree import is_container, rebuilt
 from minigrad.autograd.variable import Variable, describe, wrap
 from minigrad.backend import replacements
 from minigrad.backend.devices import is_array
@@ -41,16 +43,17 @@ def replaceable(formula: Formula) -> Formula:
         if not first.is_cuda or not mode.kernels_enabled:
             return formula(*args)
         try:
-            if name not in _routines():
+            if (routine := _routines().get(name)) is None:
                 raise _Expected("no routine is registered")
-            result = _routines()[name](*map_leaves(_unwrap, args))
+            result = routine(*_arrays(args))
         except _Expected as reason:
             _report(Call(name, str(reason)))
         except Declined as reason:
             report_fallback(name, str(reason))
         else:
-            _report(ran)
-            return wrap(result) if is_array(result) else map_leaves(_wrapped, result)
+            if replacements.observers:
+                _report(ran)
+            return wrap(result) if is_array(result) else _variables([result])[0]
         return formula(*args)
 
     return cast(Formula, dispatch)
@@ -73,18 +76,30 @@ def _routines() -> dict[str, Callable[..., Any]]:
     return replacements.routines
 
 
-def _unwrap(x: Any) -> Any:
-    if not isinstance(x, Variable):
-        return x
-    if not x.is_cuda:
-        raise ValueError(f"an operation on the GPU was given a {describe(x)}; move it with to()")
-    if x._requires_grad and mode.grad_enabled:
-        raise _Expected("its graph is being recorded")
-    return x.data
+def _arrays(values: Iterable[Any]) -> list[Any]:
+    """The values with an array for each Variable, at any depth."""
+    arrays, traced = [], mode.trace  # only a trace needs to hear of each use of `data`
+    for x in values:
+        if isinstance(x, Variable):
+            if isinstance(x._array, ndarray):
+                raise ValueError(
+                    f"an operation on the GPU was given a {describe(x)}; move it with to()"
+                )
+            if x._requires_grad and mode.grad_enabled:
+                raise _Expected("its graph is being recorded")
+            x = x.data if traced else x._array
+        elif is_container(x.__class__):
+            x = rebuilt(x, _arrays)
+        arrays.append(x)
+    return arrays
 
 
-def _wrapped(y: Any) -> Any:
-    return wrap(y) if is_array(y) else y
+def _variables(values: Iterable[Any]) -> list[Any]:
+    """The inverse of `_arrays`."""
+    return [
+        wrap(y) if is_array(y) else rebuilt(y, _variables) if is_container(y.__class__) else y
+        for y in values
+    ]
 
 
 def _report(call: Call) -> None:

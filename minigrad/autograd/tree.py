@@ -1,27 +1,36 @@
 """Reach the values inside nested tuples, lists, dicts and dataclasses."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
 from minigrad.autograd.variable import Variable
 
-_PLAIN = {type(None), bool, int, float}
-
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to everything that is not a container."""
-    if isinstance(tree, Variable) or type(tree) in _PLAIN:
+    if not is_container(tree.__class__):
         return function(tree)
-    if isinstance(tree, (tuple, list)):
-        items = [map_leaves(function, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    if isinstance(tree, dict):
-        return {key: map_leaves(function, item) for key, item in tree.items()}
-    if names := _fields(tree.__class__):
-        return type(tree)(**{name: map_leaves(function, getattr(tree, name)) for name in names})
-    return function(tree)
+    return rebuilt(tree, lambda items: [map_leaves(function, item) for item in items])
+
+
+@cache
+def is_container(kind: type) -> bool:
+    return bool(_fields(kind)) or issubclass(kind, tuple | list | dict)
+
+
+def rebuilt(container: Any, change: Callable[[Iterable[Any]], list[Any]]) -> Any:
+    """A container of the same kind, with the items that `change` makes of this one's."""
+    kind = container.__class__
+    if isinstance(container, (tuple, list)):
+        items = change(container)
+        return kind(*items) if hasattr(container, "_fields") else kind(items)
+    if isinstance(container, dict):
+        return dict(zip(container, change(container.values()), strict=True))
+    names = _fields(kind)
+    items = change([getattr(container, name) for name in names])
+    return kind(**dict(zip(names, items, strict=True)))
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Any:

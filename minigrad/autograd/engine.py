@@ -7,11 +7,14 @@ from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
+from numpy import ndarray
+
 from minigrad.autograd.function import Context, Edge, edge_of
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Storage, Variable, describe, wrap
 from minigrad.backend.devices import as_device, namespace
+from minigrad.backend.dtypes import HALVES
 from minigrad.backend.quiet import quietly
 
 Variables: TypeAlias = Variable | Sequence[Variable]
@@ -46,7 +49,7 @@ def backward(
 
     def deliver(slot: Slot, gradient: Variable) -> None:
         x: Any = slot[0] if owners is None else owners[slot]
-        if not x.requires_grad or x._keepers():  # frozen since, or served by retain_grad
+        if not x._requires_grad or x._keepers():  # frozen since, or served by retain_grad
             return
         if x.grad is None:
             # People edit `grad` in place, so it must share its memory with nothing else.
@@ -132,7 +135,7 @@ def _propagate(
                     _call_hooks(leaf, sums[leaf])
                     deliver((leaf, 0), sums.pop(leaf)[0])
         for target, gradients in sums.items():
-            if target not in visited:
+            if target._hooks and target not in visited:
                 _call_hooks(target, gradients)
     if mode.trace and mode.trace.branches:
         mode.trace.branches.join()
@@ -187,7 +190,15 @@ def _send(sums: Sums, edge: Edge, gradient: Variable, sender: Context | None) ->
     if array is None or array.shape != edge.shape or array.dtype is not edge.dtype:
         gradient = _fitted(gradient, edge, sender._name if sender else "backward")
     own = sums[edge.target]
-    own[edge.output] = own[edge.output] + gradient if edge.output in own else gradient
+    own[edge.output] = _sum(own[edge.output], gradient) if edge.output in own else gradient
+
+
+def _sum(a: Variable, b: Variable) -> Variable:
+    """a + b, for one shape and dtype. With no graph to record, NumPy needs no help with that."""
+    plain = type(a._array) is type(b._array) is ndarray and a._array.dtype not in HALVES
+    if plain and not mode.grad_enabled:
+        return wrap(a.data + b.data)
+    return a + b
 
 
 def _fitted(gradient: Variable, edge: Edge, sender: str) -> Variable:
@@ -211,9 +222,9 @@ def _nodes_oldest_first(roots: list[Variable], wanted: Collection[Slot] | None) 
     found = set(stack)
     while stack:
         for edge in stack.pop()._edges:
-            if edge is not None and isinstance(edge.target, Context) and edge.target not in found:
-                found.add(edge.target)
-                stack.append(edge.target)
+            if edge is not None and type(node := edge.target) is Context and node not in found:
+                found.add(node)
+                stack.append(node)
     nodes = sorted(found, key=attrgetter("_born"))
     if wanted is None:
         return nodes

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minigrad.autograd.modes import enable_grad, mode, no_grad
 from minigrad.autograd.trace import clock
 from minigrad.autograd.variable import Hook, Variable, wrap
 from minigrad.backend.dtypes import FLOATS, DType
 from minigrad.backend.quiet import is_quiet, quietly
+
+Form: TypeAlias = tuple[tuple[int, ...], DType, bool]  # shape, dtype and is_cuda
 
 
 @dataclass(slots=True)
@@ -38,6 +40,7 @@ class Context:
     """What `forward` leaves for `backward`. Set any attribute; save Variables by the method."""
 
     _edges: Sequence[Edge | None] = ()  # one for each argument
+    _outputs: Sequence[Form | None] = ()
     _saved: Sequence[Any] | None = ()  # None once a backward pass has freed them
     _saved_at: float = 0  # the clock's reading
     _saved_outputs: tuple[tuple[int, int], ...] = ()  # (place among the saved, which output)
@@ -48,7 +51,6 @@ class Context:
     def __init__(self, function: type[Function], needs_input_grad: tuple[bool, ...]) -> None:
         self._function = function
         self._born = next(clock)
-        self._outputs: list[tuple[tuple[int, ...], DType, bool] | None] = []  # with is_cuda
         self.needs_input_grad = needs_input_grad
 
     @property
@@ -89,22 +91,21 @@ class Context:
         y._node, y._output, y._requires_grad = self, output, True
         return y
 
-    def _record(self, y: Any, result: Any) -> None:
-        """Become the node of `result`, the caller's twin of forward's next output `y`."""
+    def _record(self, y: Any, result: Any, output: int = 0) -> Form | None:
+        """Become the node of `result`, the caller's twin of forward's output `y`."""
         if not isinstance(y, Variable):
-            self._outputs.append(None)
-            return
-        output, array = len(self._outputs), y._array
-        self._outputs.append((array.shape, array.dtype, y.is_cuda))
+            return None
+        array = y._array
         if array.dtype in FLOATS and y not in self._constants:
             self._attach(result, output)
-            for place, saved in enumerate(self._saved or ()):
-                if saved is y and not y._requires_grad:
-                    self._saved_outputs += ((place, output),)
+            if self._saved and not y._requires_grad:
+                for place, saved in enumerate(self._saved):
+                    if saved is y:
+                        self._saved_outputs += ((place, output),)
+        return array.shape, array.dtype, y.is_cuda
 
     def _record_all(self, outputs: Sequence[Any], results: Sequence[Any]) -> None:
-        for y, result in zip(outputs, results, strict=True):
-            self._record(y, result)
+        self._outputs = tuple(map(self._record, outputs, results, range(len(outputs))))
         self._constants = ()
 
     def __repr__(self) -> str:
@@ -135,51 +136,58 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        if not is_quiet():
-            if mode.monitor:
-                return mode.monitor.operation(cls.__name__, cls.apply, args)
-            return quietly(cls.apply, *args)
-        if not mode.grad_enabled:
-            ctx = Context(cls, (False,) * len(args))
-            y = cls.forward(ctx, *args)
-            fresh = type(y) is Variable and y._storage.born > ctx._born  # and so needs no twin
-            return y if fresh and not (y._view_of or y._requires_grad) else _twins(cls, y, args)
+        call = _recorded if mode.grad_enabled else _unrecorded
+        if is_quiet():
+            return call(cls, args)
+        if mode.monitor:
+            return mode.monitor.operation(cls.__name__, cls.apply, args)
+        return quietly(call, cls, args)
 
-        edges, needs = [], []  # One loop, as every operation pays for this.
-        for x in args:
-            edges.append(edge := edge_of(x) if isinstance(x, Variable) else None)
-            needs.append(edge is not None)
-        ctx = Context(cls, tuple(needs))
-        mode.grad_enabled = False
-        try:
-            returned = cls.forward(ctx, *args)
-        finally:
-            mode.grad_enabled = True
-        results = _twins(cls, returned, args)
-        if True in needs:
-            ctx._edges = edges
-            if isinstance(returned, tuple):
-                ctx._record_all(returned, results)
-            else:
-                ctx._record(returned, results)
-        return results
+
+def _unrecorded(function: type[Function], args: tuple[Any, ...]) -> Any:
+    ctx = Context(function, (False,) * len(args))
+    y = function.forward(ctx, *args)
+    fresh = type(y) is Variable and y._storage.born > ctx._born  # and so needs no twin
+    return y if fresh and not (y._view_of or y._requires_grad) else _twins(function, y, args)
+
+
+def _recorded(function: type[Function], args: tuple[Any, ...]) -> Any:
+    edges, needs = [], []  # One loop, as every operation pays for this.
+    for x in args:
+        edges.append(edge := edge_of(x) if isinstance(x, Variable) else None)
+        needs.append(edge is not None)
+    ctx = Context(function, tuple(needs))
+    mode.grad_enabled = False
+    try:
+        y = function.forward(ctx, *args)
+    finally:
+        mode.grad_enabled = True
+    fresh = type(y) is Variable and y._storage.born > ctx._born  # and so views no argument
+    result = wrap(y._array, y._storage) if fresh else _twins(function, y, args)
+    if True in needs:
+        ctx._edges = edges
+        if type(result) is tuple:
+            ctx._record_all(y, result)
+        else:
+            ctx._outputs = (ctx._record(y, result),)
+    return result
 
 
 def _twins(function: type[Function], returned: Any, args: tuple[Any, ...]) -> Any:
     """New Variables on the outputs' memory, marked as views where that is an argument's."""
-    if isinstance(returned, tuple):
-        return tuple(_twins(function, y, args) if isinstance(y, Variable) else y for y in returned)
-    if not isinstance(returned, Variable):
+    if isinstance(returned, Variable):
+        storage = returned._storage
+        twin = wrap(returned.data, storage)
+        for x in args:
+            if isinstance(x, Variable) and x._storage is storage:
+                twin._view_of = x._view_of or (x, x._node)
+        return twin
+    if not isinstance(returned, tuple):
         raise TypeError(
             f"{function.__name__}.forward returned {type(returned).__name__}; "
             "it must return a Variable or a tuple"
         )
-    storage = returned._storage
-    twin = wrap(returned.data, storage)
-    for x in args:
-        if isinstance(x, Variable) and x._storage is storage:
-            twin._view_of = x._view_of or (x, x._node)
-    return twin
+    return tuple([_twins(function, y, args) if isinstance(y, Variable) else y for y in returned])
 
 
 class _NoSecondDerivative(Function):

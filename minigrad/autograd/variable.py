@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy import generic, ndarray  # Python is slow to find names in NumPy, which has a __getattr__
 
 from minigrad.autograd.modes import mode, refuse_in_compile
 from minigrad.autograd.trace import clock
@@ -111,7 +112,7 @@ class Variable(Methods):
     ) -> None:
         array = _as_array(data, dtype)
         if device is not None:
-            if not isinstance(data, Variable) and isinstance(array, np.ndarray):
+            if not isinstance(data, Variable) and isinstance(array, ndarray):
                 refuse_in_compile("an upload of host data", "Make the Variable before the call.")
             array = moved(array, as_device(device))
         shared = isinstance(data, Variable) and array is data._array
@@ -148,14 +149,16 @@ class Variable(Methods):
 
     def _edit(self) -> Array:
         """The array, for a caller that is about to change it in place."""
-        if self._storage.refusal:
-            raise RuntimeError(f"this Variable cannot be edited in place: {self._storage.refusal}")
-        self._storage.count_edit()
-        if (trace := mode.trace) is not None:
-            if trace.branches:
-                trace.branches.before_edit()
-            if self._storage.born < trace.began:
-                trace.edited.add(self._storage)
+        storage = self._storage
+        if storage.refusal:
+            raise RuntimeError(f"this Variable cannot be edited in place: {storage.refusal}")
+        storage.count_edit()
+        if (trace := mode.trace) is None:
+            return self._array
+        if trace.branches:
+            trace.branches.before_edit()
+        if storage.born < trace.began:
+            trace.edited.add(storage)
         return self.data
 
     @property
@@ -219,7 +222,9 @@ class Variable(Methods):
 
     def _keepers(self) -> list[HookHandle]:
         """The hook that `retain_grad` has set, if any."""
-        hooks = (self._node._hooks or {}).get(self._output, []) if self._node else []
+        if self._node is None or not self._node._hooks:
+            return []
+        hooks = self._node._hooks.get(self._output, [])
         return [HookHandle(hooks, h) for h in hooks if isinstance(h, _Keeper) and h.owner() is self]
 
     def detach(self) -> Variable:
@@ -244,7 +249,7 @@ class Variable(Methods):
 
     @property
     def is_cuda(self) -> bool:
-        return not isinstance(self._array, np.ndarray)
+        return not isinstance(self._array, ndarray)
 
     def size(self, dim: int | None = None) -> Any:
         return self.shape if dim is None else self.shape[dim]
@@ -317,11 +322,14 @@ class Variable(Methods):
         return f"{name}({', '.join(parts)})"
 
 
+_blank = partial(object.__new__, Variable)  # without the checks of __init__
+
+
 def wrap(array: Array, storage: Storage | None = None) -> Variable:
     """An operation's result as a Variable, unchecked. A view passes its input's `storage`."""
-    if type(array) is not np.ndarray and isinstance(array, np.generic):
+    if type(array) is not ndarray and isinstance(array, generic):
         array = np.asarray(array)  # NumPy returns scalars where we want 0-d arrays.
-    x = object.__new__(Variable)
+    x = _blank()
     x._array = array
     x._storage = storage or Storage()
     x._grad = x._node = x._view_of = x._hooks = None

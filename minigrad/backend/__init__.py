@@ -1,1 +1,4 @@
-"""Devices, dtypes, random state and the table of replacements. Nothing here knows Variable."""
+"""Devices, dtypes, random state, NumPy's warnings and the table of replacements.
+
+Nothing here knows Variable.
+"""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
@@ -82,28 +83,28 @@ def _claim_gpu(index: int | None) -> Device:
 
 def is_array(value: object) -> bool:
     cupy = sys.modules.get("cupy")
-    return isinstance(value, np.ndarray) or (cupy is not None and isinstance(value, cupy.ndarray))
+    return (cupy is not None and isinstance(value, cupy.ndarray)) or isinstance(value, ndarray)
 
 
 def device_of(array: Array) -> Device:
-    return CPU if isinstance(array, np.ndarray) else _claim_gpu(array.device.id)
+    return CPU if isinstance(array, ndarray) else _claim_gpu(array.device.id)
 
 
 def namespace(place: Array | Device) -> Any:
     """`numpy` or `cupy`, whichever serves this array or device."""
-    on_cpu = place.type == "cpu" if isinstance(place, Device) else isinstance(place, np.ndarray)
+    on_cpu = place.type == "cpu" if isinstance(place, Device) else isinstance(place, ndarray)
     return np if on_cpu else sys.modules["cupy"]
 
 
 def address(array: Array) -> int:
     """Where the array's first element is in its device's memory."""
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+    return array.ctypes.data if isinstance(array, ndarray) else array.data.ptr
 
 
 def assign(target: Array, source: Array) -> None:
     """target[...] = source, for one shape and dtype. CuPy's own way takes the host longer."""
     dense = target.flags.c_contiguous and source.flags.c_contiguous
-    if isinstance(target, np.ndarray) or not dense:
+    if isinstance(target, ndarray) or not dense:
         target[...] = source
     else:
         target.data.copy_from_device_async(source.data, source.nbytes)

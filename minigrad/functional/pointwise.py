@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
+from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend import dtypes
@@ -19,6 +21,7 @@ Operand: TypeAlias = Variable | float
 
 LARGE = 2**20  # elements, from which our kernels' speed outweighs their slower launch
 _FULL_FLOATS = dtypes.FLOATS - dtypes.HALVES
+_NUMPY = vars(np)  # the quickest way to its functions
 
 
 def result_type(*operands: Operand) -> DType:
@@ -30,6 +33,8 @@ def result_type(*operands: Operand) -> DType:
         else:
             rank, dtype = 2, dtypes.of_number(x)
         ranks[rank] = dtypes.promote(ranks[rank], dtype) if rank in ranks else dtype
+    if len(ranks) == 1:
+        return ranks[rank]
     return max((ranks[rank] for rank in sorted(ranks)), key=dtypes.kind)
 
 
@@ -43,7 +48,7 @@ def pointwise(
     """
     try:
         if arrays := _plain_arrays(operands, given):
-            return wrap(_array_function(np, function)(*arrays))
+            return wrap((_NUMPY.get(function) or _array_function(np, function))(*arrays))
         return _promoted(name, function, operands, floats, given)
     except ValueError:
         check_broadcast(name, *[x for x in operands if isinstance(x, Variable)])
@@ -53,15 +58,16 @@ def pointwise(
 def _plain_arrays(operands: Sequence[Any], given: int) -> list[Any] | None:
     """The common case, where NumPy's rules are ours: numbers, and one full float type on a CPU."""
     arrays: list[Any] = []
-    dtype = None
+    dtype, traced = None, mode.trace  # only a trace needs to hear of each use of `data`
     for x in operands:
-        if isinstance(x, Variable):
-            x = x.data
-            if type(x) is not np.ndarray or (dtype is not None and x.dtype is not dtype):
+        if type(x) is not float and type(x) is not int:
+            if not isinstance(x, Variable):
                 return None
-            dtype = x.dtype if len(arrays) >= given else None
-        elif type(x) is not float and type(x) is not int:
-            return None
+            x = x.data if traced else x._array
+            if type(x) is not ndarray or (dtype is not None and x.dtype is not dtype):
+                return None
+            if len(arrays) >= given:
+                dtype = x.dtype
         arrays.append(x)
     return arrays if dtype in _FULL_FLOATS else None
 

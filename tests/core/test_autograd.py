@@ -310,3 +310,13 @@ def test_backward_gets_a_gradient_for_each_output(materialize, unused):
     assert not constant.requires_grad
     assert [g.tolist() for g in mg.grad(used.sum(), [used, x])] == [[1, 1], [3, 3]]
     assert seen == [unused, None, [1, 1], unused]
+
+
+def test_numpy_is_silenced_only_while_an_operation_runs():
+    x = mg.zeros(2, requires_grad=True)
+    with np.errstate(all="raise"):
+        (1 / x).sum().backward()
+        with pytest.raises(ValueError, match="do not broadcast"):
+            x + mg.zeros(3)
+        assert set(np.geterr().values()) == {"raise"}
+    assert x.grad.tolist() == [-np.inf, -np.inf]

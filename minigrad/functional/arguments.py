@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from minigrad.autograd.modes import mode
 from minigrad.autograd.variable import Variable, describe
-from minigrad.backend.dtypes import INTEGERS
+from minigrad.backend.dtypes import FLOATS, INTEGERS
 
 Dims: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = tuple[int, ...]
@@ -15,9 +15,9 @@ Shape: TypeAlias = tuple[int, ...]
 def axis_of(name: str, dim: int, ndim: int) -> int:
     """`dim` counted from the front. A 0-d Variable answers to 0 and -1."""
     rank = ndim or 1
-    if not -rank <= operator.index(dim) < rank:
+    if not -rank <= (axis := operator.index(dim)) < rank:
         raise IndexError(f"{name}: dim {dim} is out of range for {ndim} dimension(s)")
-    return int(dim) % rank
+    return axis % rank
 
 
 def axes_of(name: str, dim: Dims, ndim: int) -> Shape:
@@ -59,7 +59,7 @@ def check_variables(name: str, *operands: object) -> None:
 def check_floats(name: str, *operands: Variable | None) -> None:
     check_variables(name, *operands)
     for x in operands:
-        if x is not None and not x.is_floating_point():
+        if x is not None and x._array.dtype not in FLOATS:
             raise TypeError(f"{name}: expected floats, but got a {describe(x)}")
 
 

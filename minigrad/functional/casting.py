@@ -9,7 +9,9 @@ from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, moved, wrap
 from minigrad.backend.devices import Device, DeviceLike, as_device
-from minigrad.backend.dtypes import FLOATS, SUPPORTED, DType, float64, widened
+from minigrad.backend.dtypes import FLOATS, HALVES, SUPPORTED, DType, float32, float64
+
+_LOWERED = FLOATS - {float64}
 
 
 class Convert(Function):
@@ -79,14 +81,13 @@ def destination(
 
 def widen(x: Variable) -> Variable:
     """16-bit floats as float32, for a formula to calculate with."""
-    return cast(x, widened(x.dtype))
+    return Convert.apply(x, float32) if x.dtype in HALVES else x
 
 
 def autocast_dtype(x: Variable) -> DType:
     """The type that autocast lowers x to: its own outside autocast, and for float64."""
-    if mode.autocast is None or x.dtype == float64 or x.dtype not in FLOATS:
-        return x.dtype
-    return mode.autocast
+    own, lowered = x.dtype, mode.autocast
+    return lowered if lowered is not None and own in _LOWERED else own
 
 
 def lower(x: Variable) -> Variable:

@@ -40,7 +40,7 @@ class Split(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable, sizes: list[int], axis: int) -> tuple[Variable, ...]:
         ctx.axis = axis
-        return tuple(wrap(piece, x._storage) for piece in _cut(x, sizes, axis))
+        return tuple([wrap(piece, x._storage) for piece in _cut(x, sizes, axis)])
 
     @staticmethod
     def backward(ctx: Context, *dys: Variable) -> tuple[Variable, None, None]:
@@ -51,7 +51,8 @@ class Split(Function):
 def _cut(x: Variable, sizes: list[int], axis: int) -> list[Array]:
     before = (slice(None),) * axis
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [x.data[*before, begin:end] for begin, end in bounds]
+    array = x.data
+    return [array[*before, begin:end] for begin, end in bounds]
 
 
 @replaceable  # where a kernel wrote the pieces side by side, the GPU does not copy them
@@ -113,7 +114,9 @@ def chunk(input: Variable, chunks: int, dim: int = 0) -> tuple[Variable, ...]:
     axis, length = _axis_and_length("chunk", input, dim)
     if chunks < 1:
         raise ValueError(f"chunk: chunks must be at least 1, not {chunks}")
-    return split(input, -(-length // chunks) or [0] * chunks, axis)
+    if length % chunks == 0:
+        return Split.apply(input, [length // chunks] * chunks, axis)
+    return split(input, -(-length // chunks), axis)
 
 
 def unbind(input: Variable, dim: int = 0) -> tuple[Variable, ...]:

@@ -373,6 +373,8 @@ class Methods:
 
     @property
     def mT(self: Any) -> Variable:
+        if self.ndim == 2:  # as in every linear layer, so spare it the checks
+            return views.Permute.apply(self, (1, 0))
         return views.transpose(self, -2, -1)
 
     def __iter__(self: Any) -> Iterator[Variable]:

@@ -39,9 +39,9 @@ __all__ = [
 class Reshape(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable, shape: Shape) -> Variable:
-        ctx.shape = x.shape
-        y = x.data.reshape(shape)
-        shared = x.is_contiguous() or namespace(y).may_share_memory(y, x.data)
+        array = x.data
+        ctx.shape, y = array.shape, array.reshape(shape)
+        shared = array.flags.c_contiguous or namespace(y).may_share_memory(y, array)
         return wrap(y, x._storage if shared else None)
 
     @staticmethod
@@ -72,8 +72,14 @@ class Expand(Function):
 
 def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
     """One size may be -1, for whatever is left."""
-    shape = _resolved("reshape", shape_of(sizes or [shape]), input.numel())
-    return input if shape == input.shape else Reshape.apply(input, shape)
+    if (shape := shape_of(sizes or [shape])) == input.shape:
+        return input
+    return Reshape.apply(input, _resolved("reshape", shape, input.numel()))
+
+
+def _reshaped(x: Variable, shape: Shape) -> Variable:
+    """`reshape`, for a shape that is known to fit."""
+    return x if shape == x.shape else Reshape.apply(x, shape)
 
 
 def view(input: Variable, *shape: Any) -> Variable:
@@ -86,24 +92,24 @@ def view(input: Variable, *shape: Any) -> Variable:
 
 
 def flatten(input: Variable, start_dim: int = 0, end_dim: int = -1) -> Variable:
-    start, end = axis_of("flatten", start_dim, input.ndim), axis_of("flatten", end_dim, input.ndim)
+    shape = input.shape
+    start, end = axis_of("flatten", start_dim, len(shape)), axis_of("flatten", end_dim, len(shape))
     if start > end:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    shape = input.shape
-    if shape and start == end:
-        return input
-    return reshape(input, *shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+    return _reshaped(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
 def unflatten(input: Variable, dim: int, sizes: Sequence[int]) -> Variable:
-    axis, shape = axis_of("unflatten", dim, input.ndim), input.shape
+    shape = input.shape
+    axis = axis_of("unflatten", dim, len(shape))
     sizes = _resolved("unflatten", tuple(sizes), shape[axis])
-    return reshape(input, *shape[:axis], *sizes, *shape[axis + 1 :])
+    return _reshaped(input, shape[:axis] + shape_of(sizes) + shape[axis + 1 :])
 
 
 def unsqueeze(input: Variable, dim: int) -> Variable:
-    axis = axis_of("unsqueeze", dim, input.ndim + 1)
-    return reshape(input, *input.shape[:axis], 1, *input.shape[axis:])
+    shape = input.shape
+    axis = axis_of("unsqueeze", dim, len(shape) + 1)
+    return Reshape.apply(input, (*shape[:axis], 1, *shape[axis:]))
 
 
 def squeeze(input: Variable, dim: Dims = None) -> Variable:
@@ -116,7 +122,7 @@ def as_rows(x: Variable, trailing: int = 1) -> Variable:
     split = x.ndim - trailing
     if split == trailing == 1:
         return x
-    return reshape(x, math.prod(x.shape[:split]), math.prod(x.shape[split:]))
+    return _reshaped(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
 
 
 def permute(input: Variable, *order: Any, dims: Sequence[int] = ()) -> Variable:
@@ -127,10 +133,10 @@ def permute(input: Variable, *order: Any, dims: Sequence[int] = ()) -> Variable:
 
 
 def transpose(input: Variable, dim0: int, dim1: int) -> Variable:
-    a, b = axis_of("transpose", dim0, input.ndim), axis_of("transpose", dim1, input.ndim)
+    axes = list(range(input.ndim))
+    a, b = axis_of("transpose", dim0, len(axes)), axis_of("transpose", dim1, len(axes))
     if a == b:
         return input
-    axes = list(range(input.ndim))
     axes[a], axes[b] = b, a
     return Permute.apply(input, tuple(axes))
 
@@ -188,7 +194,8 @@ def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
 def _resolved(name: str, sizes: Shape, count: int) -> Shape:
     shape = sizes
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
-        shape = tuple(count // known if n == -1 else n for n in sizes)
-    if math.prod(shape) != count or min(shape, default=0) < 0:
+        axis = sizes.index(-1)
+        shape = (*sizes[:axis], count // known, *sizes[axis + 1 :])
+    if math.prod(shape) != count or (shape and min(shape) < 0):
         raise ValueError(f"{name}: cannot arrange {count} elements as {sizes}")
     return shape

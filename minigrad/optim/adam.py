@@ -1,7 +1,7 @@
 """Adam, and AdamW."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import minigrad.functional as F
 from minigrad.autograd.replaceable import replaceable
@@ -11,11 +11,7 @@ from minigrad.functional.arguments import refuse
 from minigrad.functional.casting import widen
 from minigrad.optim.optimizer import Controls, Group, Optimizer, check_at_least_zero, commit
 
-
-class Moments(NamedTuple):
-    step: Variable
-    exp_avg: Variable
-    exp_avg_sq: Variable
+Moments: TypeAlias = tuple[Variable, Variable, Variable]  # step, exp_avg and exp_avg_sq
 
 
 class Adam(Optimizer):
@@ -55,7 +51,7 @@ class Adam(Optimizer):
         def zeros() -> Variable:
             return F.zeros_like(x, dtype=widened(x.dtype))
 
-        return Moments(
+        return (
             self._state_of(x, "step", lambda: x.new_zeros((), dtype=int64)),
             self._state_of(x, "exp_avg", zeros),
             self._state_of(x, "exp_avg_sq", zeros),
@@ -95,10 +91,11 @@ def adam_update(
     eps, shrink, penalty, rate1, rate2 = (number.astype(dtype) for number in constants)
     scale = 1 if controls.scale is None else controls.scale.data.astype(dtype)
     for param, grad, old in zip(params, grads, moments, strict=True):
-        x, step = widen(param).data, old.step.data + 1
+        step, m, v = (piece.data for piece in old)
+        x, step = widen(param).data, step + 1
         g = widen(grad).data * scale + penalty * x
-        m = old.exp_avg.data + rate1 * (g - old.exp_avg.data)
-        v = old.exp_avg_sq.data + rate2 * (g * g - old.exp_avg_sq.data)
+        m = m + rate1 * (g - m)
+        v = v + rate2 * (g * g - v)
         # The means start at zero, and these make up for it.
         size = (lr / (1 - beta1 ** step.astype(float64))).astype(dtype)
         boost = (1 / (1 - beta2 ** step.astype(float64))).astype(dtype)

@@ -93,9 +93,9 @@ class Optimizer:
             for x in group["params"]:
                 if x.grad is not None:
                     x._edit()
-                    alike[x.device, x.dtype].append(x)
-            for (device, _), params in alike.items():
-                settings = self._upload(number, device)
+                    alike[x.is_cuda, x.dtype].append(x)
+            for params in alike.values():
+                settings = self._upload(number, params[0].device)
                 self._update(group, params, Controls(settings, scale, skip))
         if mode.trace is not None:
             mode.trace.before_replay[self] = self._upload_all
@@ -126,12 +126,12 @@ class Optimizer:
     def _state_of(self, x: Variable, name: str, fresh: Callable[[], Variable]) -> Variable:
         """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""
         state = self.state[x]
-        if name not in state:
-            state[name] = fresh()
-        elif state[name].is_cuda != x.is_cuda:
-            state[name] = state[name].to(x.device)
-        state[name]._edit()
-        return state[name]
+        if (piece := state.get(name)) is None:
+            piece = state[name] = fresh()
+        elif type(piece._array) is not type(x._array):  # x has moved
+            piece = state[name] = piece.to(x.device)
+        piece._edit()
+        return piece
 
     def _zeros_of(self, x: Variable, name: str) -> Variable:
         """A piece of state that starts as zeros of x's shape, in float32 for 16-bit floats."""

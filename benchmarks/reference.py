@@ -1,6 +1,8 @@
 """minigrad's step against the PyTorch peer's model, in float32 and with the same weights."""
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -37,12 +39,38 @@ def check(job: Job, training: Training) -> Figures:
     for (name, theirs), x in zip(peer.named_parameters(), ours, strict=True):
         theirs.detach().copy_(_tensor(x))
         found.gradients[name] = (mg.zeros_like(x) if x.grad is None else x.grad).numpy()
-    listed = list(parts)
-    right = outcome(peer, listed, job.device, bfloat16=False)
-    figures = compare(found, right, job.bfloat16)
-    if job.bfloat16 and isinstance(load, Images):  # How much of the error is rounding's?
-        rounded = outcome(peer, listed, job.device, bfloat16=True)
-        figures["peer_gradient_error"] = compare(rounded, right, True)["gradient_error"]
+    figures = _share_relus(training, batch, peer) if isinstance(load, Images) else {}
+    right = outcome(peer, parts, job.device, bfloat16=False)
+    return figures | compare(found, right, job.bfloat16)
+
+
+def _share_relus(training: Training, batch: Any, peer: Any) -> Figures:
+    """Have the peer's ReLUs pass the elements that ours do. The figures fill in as the peer runs.
+
+    A gradient jumps where a ReLU's input crosses zero. Rounding moves enough of them across to put
+    a deep network's gradients a third off, in any framework, and a real error could hide in that.
+    """
+    passed: deque[Any] = deque()
+    figures = {"relus_that_differ": 0.0}  # the share, in the worst layer
+
+    def note(layer: Any, inputs: Any, y: mg.Variable) -> None:
+        passed.append(_tensor(y > 0))
+
+    def impose(layer: Any, inputs: Any, y: Any) -> Any:
+        ours = passed.popleft().to(y.device)
+        share = round((ours != (y > 0)).float().mean().item(), 4)
+        figures["relus_that_differ"] = max(figures["relus_that_differ"], share)
+        return inputs[0] * ours
+
+    with ExitStack() as hooks, training.arithmetic, mg.no_grad():
+        for layer in training.model.modules():
+            if isinstance(layer, mg.nn.BatchNormReLU2d):
+                hooks.enter_context(layer.register_forward_hook(note))
+        training.loss_of(batch)
+    for layer in peer.modules():
+        if isinstance(layer, torch.nn.ReLU):
+            layer.inplace = False
+            layer.register_forward_hook(impose)
     return figures
 
 

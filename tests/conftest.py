@@ -5,7 +5,7 @@ from hypothesis import settings
 
 import minigrad as mg
 from minigrad.backend import replacements
-from minigrad.cuda.source import OPTIONS
+from minigrad.cuda.source import options_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -39,19 +39,21 @@ def torch():
 
 @pytest.fixture
 def compile_cuda():
-    """Compile with NVRTC, which needs no GPU, and return the compiler's complaints."""
+    """Compile with NVRTC, which needs no GPU. Return the compiler's complaints, and the PTX."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc12 extra")
 
-    def complaints(text, architecture):
-        options = [option.encode() for option in (*OPTIONS, f"-arch=sm_{architecture}")]
+    def compiled(text, architecture):
+        options = [x.encode() for x in (*options_for(text), f"-arch=sm_{architecture}")]  # as CuPy
         _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
         nvrtc.nvrtcGetProgramLog(program, log)
+        ptx = b" " * (nvrtc.nvrtcGetPTXSize(program)[1] or 0)
+        nvrtc.nvrtcGetPTX(program, ptx)
         nvrtc.nvrtcDestroyProgram(program)
-        return log.decode().strip("\0 ") + (status.name if int(status) else "")
+        return log.decode().strip("\0 ") + (status.name if int(status) else ""), ptx.decode()
 
-    return complaints
+    return compiled
 
 
 @pytest.fixture

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import uint8, widened
 from minigrad.backend.replacements import replaces, require
@@ -13,6 +11,7 @@ from minigrad.cuda.launching import (
     by_value,
     ceil_div,
     dense,
+    empty,
     multiprocessors,
     pack_size,
     program,
@@ -45,8 +44,8 @@ class Passes:
 
     def reduce(self, name: str, inputs: Sequence[Any], *settings: Any) -> tuple[Array, Array]:
         """Two numbers for each channel, by the kernels sum_`name` and finish_`name`."""
-        partials = cupy.empty((2, self.channels, self.slices), self.real)
-        results = cupy.empty(self.channels, self.real), cupy.empty(self.channels, self.real)
+        partials = empty((2, self.channels, self.slices), self.real)
+        results = empty(self.channels, self.real), empty(self.channels, self.real)
         self.over_rows(f"sum_{name}", *inputs, partials)
         arguments = partials, *results, *settings, self.channels, self.slices
         self._kernels.each(f"finish_{name}", 32 * self.channels, *arguments)
@@ -82,8 +81,8 @@ def batch_norm_forward(
     relu: bool,
 ) -> tuple[Array, Array | None]:
     passes = Passes(x, residual is not None, relu)
-    y = cupy.empty(x.shape, x.dtype)
-    gates = cupy.empty(x.size // passes.pack, uint8) if relu else None
+    y = empty(x.shape, x.dtype)
+    gates = empty(x.size // passes.pack, uint8) if relu else None
     channels = passes.describe(eps, *statistics, weight, bias)
     passes.over_rows("batch_norm_forward", dense(x), dense(residual), channels, y, gates)
     return y, gates
@@ -105,7 +104,7 @@ def batch_norm_backward(
     passes = Passes(x, needs_residual, y is not None)
     inputs = dense(dy), dense(x), gates, passes.describe(eps, *statistics, weight, None)
     dweight, dbias = passes.reduce("gradients", inputs)
-    dx = cupy.empty(x.shape, x.dtype)
-    dresidual = cupy.empty(x.shape, x.dtype) if needs_residual else None
+    dx = empty(x.shape, x.dtype)
+    dresidual = empty(x.shape, x.dtype) if needs_residual else None
     passes.over_rows("batch_norm_backward", *inputs, dweight, dbias, dx, dresidual, bool(training))
     return dx, dweight, dbias, dresidual

@@ -1,11 +1,9 @@
 """Sums down the columns of a matrix: the gradients of biases."""
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import widened
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.launching import ceil_div, dense, multiprocessors, pack_size, program
+from minigrad.cuda.launching import ceil_div, dense, empty, multiprocessors, pack_size, program
 
 DEPTH = 16  # as in columns.cu
 FEW_ROWS = 1024  # not worth a second launch
@@ -20,12 +18,13 @@ def sum_columns(dy: Array) -> Array:
 @replaces("normalization.add_up")
 def add_up(terms: Array) -> list[Array]:
     rows, vectors, width = terms.shape
-    return list(sum_columns(terms.reshape(rows, vectors * width)).reshape(vectors, width))
+    sums = sum_columns(terms.reshape(rows, vectors * width))
+    return [sums[n * width : (n + 1) * width] for n in range(vectors)]
 
 
 @replaces("products.relu_backward")
 def relu_backward(dy: Array, y: Array) -> tuple[Array, Array]:
-    dz = cupy.empty(dy.shape, dy.dtype)
+    dz = empty(dy.shape, dy.dtype)
     return dz, _sum_slices(dy, y, dz)
 
 
@@ -36,7 +35,7 @@ def _sum_slices(dy: Array, y: Array | None, dz: Array | None) -> Array:
     slices = 1
     if rows > FEW_ROWS and columns:
         slices = min(ceil_div(2 * multiprocessors(), across), rows // (4 * DEPTH), FEW_ROWS)
-    sums = cupy.empty((slices, columns), widened(dy.dtype))
+    sums = empty((slices, columns), widened(dy.dtype))
     kernels = program("columns", T=dy.dtype, Real=sums.dtype, PACK=pack)
     arguments = dense(dy), dense(y), dz, sums, rows, columns
     kernels.launch("sum_columns", (across, slices), (32, DEPTH), *arguments)

@@ -37,6 +37,25 @@ struct f16 {
   }
 };
 
+template <class> constexpr bool IS_BF16 = false;
+template <> constexpr bool IS_BF16<bf16> = true;
+
+// Two 16-bit floats in one register. Making such a pair takes sm_80.
+template <class T>
+DEVICE unsigned pair_of(float a, float b) {
+  unsigned pair;
+  if (IS_BF16<T>) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(a), "f"(b));
+  else asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(a), "f"(b));
+  return pair;
+}
+
+template <class T>
+DEVICE float half_of(unsigned pair, int j) {
+  T x;
+  x.bits = pair >> 16 * j;
+  return x;
+}
+
 // N neighbours, moved by the widest instructions. They must be aligned to their size, or 16 bytes.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
@@ -49,12 +68,39 @@ DEVICE void load(Real (&values)[N], const T* from) {
   EACH(i, N) values[i] = Real(pack.at[i]);
 }
 
+// To global memory, which the kernel must not read again. Left to itself, NVRTC splits some of
+// these stores into words, each of which is then a request of its own.
+template <class T, int N>
+DEVICE void put(void* to, Pack<T, N> pack) {
+  if constexpr (sizeof pack % 16 == 0) {
+    uint4 x[sizeof pack / 16];
+    memcpy(x, &pack, sizeof pack);
+    EACH(i, sizeof pack / 16)
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(static_cast<uint4*>(to) + i),
+                   "r"(x[i].x), "r"(x[i].y), "r"(x[i].z), "r"(x[i].w));
+  } else if constexpr (sizeof pack == 8) {
+    i64 x;
+    memcpy(&x, &pack, sizeof pack);
+    asm volatile("st.global.b64 [%0], %1;" ::"l"(to), "l"(x));
+  } else {
+    *static_cast<Pack<T, N>*>(to) = pack;
+  }
+}
+
 template <class Real, int N, class T>
 DEVICE void store(T* to, const Real (&values)[N]) {
-  Pack<T, N> pack;
-  EACH(i, N) pack.at[i] = T(values[i]);
-  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+  if constexpr (IS_BF16<T> && N % 2 == 0 && __CUDA_ARCH__ >= 800) {
+    Pack<unsigned, N / 2> pairs;
+    EACH(i, N / 2) pairs.at[i] = pair_of<T>(values[2 * i], values[2 * i + 1]);
+    put(to, pairs);
+  } else {
+    Pack<T, N> pack;
+    EACH(i, N) pack.at[i] = T(values[i]);
+    put(to, pack);
+  }
 }
+
+DEVICE unsigned address_of(const void* shared) { return __cvta_generic_to_shared(shared); }
 
 DEVICE i64 thread_in_grid() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
@@ -79,11 +125,19 @@ struct Larger {
   DEVICE T operator()(T a, T b) const { return max(a, b); }
 };
 
+// Combine x over the lanes whose numbers differ only in the bits from FROM up to TO.
+template <int FROM, int TO, class T, class Combine = Plus>
+DEVICE T among_lanes(T x, Combine combine = {}) {
+#pragma unroll
+  for (int step = FROM; step < TO; step *= 2) x = combine(x, __shfl_xor_sync(WARP, x, step));
+  return x;
+}
+
 // Combine x over a team of TEAM = blockDim.x threads, in a fixed order; each gets the result.
 // If a team is more than one warp, the whole block must make the call.
 template <int TEAM, class T, class Combine = Plus>
 DEVICE T across(T x, Combine combine = {}) {
-  EACH(i, 5) x = combine(x, __shfl_xor_sync(WARP, x, 16 >> i));
+  x = among_lanes<1, 32>(x, combine);
   if constexpr (TEAM > 32) {
     __shared__ T partials[32];
     T* team = partials + threadIdx.y * (TEAM / 32);

@@ -13,7 +13,7 @@ from minigrad.backend.dtypes import DType
 from minigrad.backend.replacements import Declined, replaces, require
 from minigrad.cuda.convert import convert
 from minigrad.cuda.cudnn_plans import Ints, plan
-from minigrad.cuda.launching import dense
+from minigrad.cuda.launching import dense, empty
 from minigrad.cuda.products import product
 
 
@@ -65,6 +65,6 @@ def _run(operation: str, a: Array, b: Array, shape: Ints, geometry: Any) -> Arra
     chosen = plan(operation, (a.shape, b.shape, shape), a.dtype, *settings)
     if chosen is None:
         raise Declined("cuDNN has no deterministic engine for these types and sizes")
-    result = cupy.empty(shape, a.dtype)
+    result = empty(shape, a.dtype)
     chosen.run(dense(a), dense(b), result)
     return result

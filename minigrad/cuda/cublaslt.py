@@ -3,6 +3,7 @@
 A plan chooses among the library's suggestions by a rule, never by timing, so its bits repeat.
 """
 
+import ctypes
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -104,18 +105,18 @@ class Plan:
 
     def run(self, a: Array, b: Array, c: Array | None, bias: Array | None, d: Array) -> None:
         if bias is not None:
-            pointer = lt.MatmulDescAttribute.BIAS_POINTER
-            _set(lt.matmul_desc_set_attribute, self._operation, pointer, np.uint64(bias.data.ptr))
+            place, name = ctypes.c_void_p(bias.data.ptr), lt.MatmulDescAttribute.BIAS_POINTER
+            lt.matmul_desc_set_attribute(self._operation, name, ctypes.addressof(place), 8)
         a_layout, b_layout, d_layout = self._layouts
-        workspace = cupy.cuda.alloc(self._workspace_bytes)  # Products may run side by side.
+        beta, c = (self._zero, d) if c is None else (self._one, c)
+        size, stream = self._workspace_bytes, cupy.cuda.get_current_stream().ptr
+        workspace = cupy.cuda.alloc(size)  # Products may run side by side.
         report("launch")
         lt.matmul(
-            *(_handle(), self._operation),
-            *(self._one, a.data.ptr, a_layout, b.data.ptr, b_layout),
-            *(self._zero, d.data.ptr) if c is None else (self._one, c.data.ptr),
-            *(d_layout, d.data.ptr, d_layout, self._algorithm),
-            *(workspace.ptr, self._workspace_bytes, cupy.cuda.get_current_stream().ptr),
-        )
+            _handle(), self._operation, self._one, a.data.ptr, a_layout, b.data.ptr, b_layout,
+            beta, c.data.ptr, d_layout, d.data.ptr, d_layout,
+            self._algorithm, workspace.ptr, size, stream,
+        )  # fmt: skip
 
 
 plan = cache(Plan)
@@ -127,7 +128,7 @@ def _better_tiles(a: Layout, d: Layout) -> tuple[int, ...]:
         return ()
     terms, sums = a.rows if a.transposed else a.columns, d.rows * d.columns
     if terms <= 512 and sums >= 2**24:  # a layer that widens
-        return (lt.MatmulTile.TILE_128x128,)
+        return lt.MatmulTile.TILE_128x128, lt.MatmulTile.TILE_176x128
     if terms >= 8192 and 2**18 <= sums <= 2**20:  # a weight's gradient, whose sums are then split
         return lt.MatmulTile.TILE_128x128, lt.MatmulTile.TILE_128x64
     return ()

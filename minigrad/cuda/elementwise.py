@@ -13,7 +13,7 @@ from minigrad.backend.dtypes import int32, int64
 from minigrad.backend.replacements import replaces
 from minigrad.backend.symbols import Expression
 from minigrad.cuda.expressions import Access, kernel_text
-from minigrad.cuda.launching import Program, by_value
+from minigrad.cuda.launching import Program, by_value, empty
 from minigrad.cuda.source import specialised
 
 Ints = tuple[int, ...]
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 @replaces("pointwise.evaluate")
 def evaluate(like: Array, expression: Expression, inputs: Sequence[Any]) -> list[Array]:
     plan = _plan(expression, tuple(map(_form, inputs)))
-    outputs = [cupy.empty(plan.shape, y.dtype) for y in expression.outputs]
+    outputs = [empty(plan.shape, y.dtype) for y in expression.outputs]
     arguments = [
         by_value(f"{1 + len(strides)}q", x.data.ptr, *strides) if strides else symbol.dtype.type(x)
         for x, symbol, strides in zip(inputs, expression.inputs, plan.strides, strict=True)

@@ -5,13 +5,6 @@
 // Launch: a warp for each query and head. Its teams take turns at the keys, and then pool.
 struct Matrix { const T* data; i64 stride; };
 
-template <int FROM, int TO, class Combine = Plus>
-DEVICE Real among_lanes(Real x, Combine combine = {}) {
-#pragma unroll
-  for (int step = FROM; step < TO; step *= 2) x = combine(x, __shfl_xor_sync(WARP, x, step));
-  return x;
-}
-
 KERNEL __launch_bounds__(256)
 attend(Matrix q, Matrix k, Matrix v, const i64* rows, T* y, i64 queries, i64 heads, i64 keys,
        i64 count, double scale) {

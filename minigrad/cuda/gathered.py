@@ -1,11 +1,9 @@
 """Attention of one query to the keys that it lists: a step of decoding."""
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import int64, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.launching import as_matrix, dense, pack_size, program, with_dense_rows
+from minigrad.cuda.launching import as_matrix, dense, empty, pack_size, program, with_dense_rows
 
 
 @replaces("gathered.attend")
@@ -17,7 +15,7 @@ def attend(q: Array, k: Array, v: Array, rows: Array, scale: float) -> Array:
     kernels = program(
         "gathered", T=q.dtype, Real=widened(q.dtype), WIDTH=width, PACK=pack, TEAM=team
     )
-    y = cupy.empty(q.shape, q.dtype)
+    y = empty(q.shape, q.dtype)
     q, k, v = (with_dense_rows(x, min(pack * x.itemsize, 16)) for x in (q, k, v))
     numbers = queries, heads, len(k), rows.shape[1], scale
     arrays = *map(as_matrix, (q, k, v)), dense(rows, int64), y

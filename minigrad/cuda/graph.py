@@ -6,8 +6,6 @@ from typing import Any
 
 import cupy
 
-from minigrad.cuda.launching import follow
-
 BRANCHES = 4
 
 
@@ -15,19 +13,19 @@ class Branch:
     """A stream beside the current one. CuPy's pools keep each stream's memory apart."""
 
     def __init__(self) -> None:
-        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self.stream = cupy.cuda.Stream(non_blocking=True)
 
     def fork(self) -> None:
         """What runs here from now on comes after all that the current stream has been given."""
-        follow(self._stream, cupy.cuda.get_current_stream())
+        _follow(self.stream, cupy.cuda.get_current_stream())
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        with self._stream:
+        with self.stream:
             return function(*args)
 
     def join(self) -> None:
         """What the current stream is given from now on comes after all that has run here."""
-        follow(cupy.cuda.get_current_stream(), self._stream)
+        _follow(cupy.cuda.get_current_stream(), self.stream)
 
 
 class Graph:
@@ -65,3 +63,10 @@ def _end_capture(stream: cupy.cuda.Stream, branches: list[Branch]) -> cupy.cuda.
     finally:  # A capture that has failed must end too.
         graph = stream.end_capture()
     return graph
+
+
+def _follow(later: cupy.cuda.Stream, earlier: cupy.cuda.Stream) -> None:
+    """Make one stream wait for all that another has been given so far."""
+    event = cupy.cuda.Event(disable_timing=True)
+    event.record(earlier)
+    later.wait_event(event)

@@ -10,30 +10,44 @@ import numpy as np
 
 from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
-from minigrad.cuda.source import OPTIONS, specialised
+from minigrad.cuda.source import options_for, specialised
 
 THREADS = 256
 
 Extent = int | tuple[int, ...]
+
+empty = cupy.ndarray  # `cupy.empty` less its Python wrapper, which an eager step would feel
 
 
 class Program:
     """The kernels of one specialised .cu file. CuPy keeps the compiled code on disk."""
 
     def __init__(self, text: str) -> None:
-        self._kernel = cache(cupy.RawModule(code=text, options=OPTIONS).get_function)
+        self._module = cupy.RawModule(code=text, options=options_for(text))
+        self._kernel = cache(self._load)
 
-    def launch(self, name: str, grid: Extent, block: Extent, *args: Any) -> None:
-        """None is passed as a null pointer. An empty grid launches nothing."""
+    def _load(self, name: str, shared: int) -> Any:
+        kernel = self._module.get_function(name)
+        if shared:
+            kernel.max_dynamic_shared_size_bytes = shared
+        return kernel.kernel
+
+    def launch(self, name: str, grid: Extent, block: Extent, *args: Any, shared: int = 0) -> None:
+        """None is passed as a null pointer. An empty grid launches nothing.
+
+        `shared` is the size of the kernel's `extern __shared__` array, and the same at each launch.
+        """
         grid = grid if isinstance(grid, tuple) else (grid,)
         block = block if isinstance(block, tuple) else (block,)
         if 0 not in grid:
             report("launch")
-            self._kernel(name)(grid, block, args)
+            self._kernel(name, shared)(grid, block, args, shared)
 
     def each(self, name: str, count: int, *args: Any) -> None:
         """Launch at least `count` threads in a line."""
-        self.launch(name, ceil_div(count, THREADS), THREADS, *args)
+        if count:
+            report("launch")
+            self._kernel(name, 0)((-(-count // THREADS),), (THREADS,), args)
 
 
 @cache
@@ -62,17 +76,10 @@ def as_matrix(x: Array) -> Array:
     return by_value("2q", x.data.ptr, x.strides[0] // x.itemsize)
 
 
-def by_value(layout: str, *fields: float) -> Array:
+def by_value(layout: str, *fields: float | bytes) -> Array:
     """A kernel's struct argument, laid out as `struct.pack` does it."""
     packed = struct.pack(layout, *fields)
     return np.frombuffer(packed, f"V{len(packed)}")
-
-
-def follow(later: cupy.cuda.Stream, earlier: cupy.cuda.Stream) -> None:
-    """Make one stream wait for all that another has been given so far."""
-    event = cupy.cuda.Event(disable_timing=True)
-    event.record(earlier)
-    later.wait_event(event)
 
 
 def pack_size(length: int) -> int:

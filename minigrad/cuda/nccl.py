@@ -6,11 +6,10 @@ import os
 from functools import cache
 from typing import Any
 
-import cupy
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from minigrad.backend.devices import Array
-from minigrad.cuda.launching import follow
+from minigrad.cuda.graph import Branch
 
 # NCCL's order of summing follows the algorithm and protocol, which it would choose by its tuning.
 REPEATABLE = {"NCCL_ALGO": "Ring", "NCCL_PROTO": "Simple", "NCCL_NVLS_ENABLE": "0"}
@@ -37,13 +36,14 @@ class Communicator:
         # Destroying it waits until every graph that recorded it is gone, which at exit may be
         # never. So it lasts as long as the process.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._comm))
-        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._branch = Branch()
 
     def start(self, array: Array) -> None:
         nccl = _nccl()
-        follow(self._stream, cupy.cuda.get_current_stream())
+        self._branch.fork()
         dtype, address = getattr(nccl, f"NCCL_{array.dtype.name.upper()}"), array.data.ptr
-        self._comm.allReduce(address, address, array.size, dtype, nccl.NCCL_SUM, self._stream.ptr)
+        stream = self._branch.stream.ptr
+        self._comm.allReduce(address, address, array.size, dtype, nccl.NCCL_SUM, stream)
 
     def finish(self) -> None:
-        follow(cupy.cuda.get_current_stream(), self._stream)
+        self._branch.join()

@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, int32, widened
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.launching import by_value, dense, pack_size, program
+from minigrad.cuda.launching import by_value, dense, empty, pack_size, program
 
 
 @replaces("images.taps.resample")
@@ -23,7 +23,7 @@ def resample(x: Array, axes: Sequence[Any]) -> Array:
 @replaces("images.maxima.max_pool_forward")
 def max_pool_forward(x: Array, axes: Sequence[Any]) -> tuple[Array, Array]:
     y = _output(x, axes)
-    winners = cupy.empty(y.shape, int32)
+    winners = empty(y.shape, int32)
     _launch("max_pool_forward", axes, y, dense(x), y, winners)
     return y, winners
 
@@ -37,7 +37,7 @@ def max_pool_backward(dy: Array, winners: Array, axes: Sequence[Any]) -> Array:
 
 
 def _output(x: Array, axes: Sequence[Any]) -> Array:
-    return cupy.empty((len(x), *[len(taps.index) for taps in axes], x.shape[-1]), x.dtype)
+    return empty((len(x), *[len(taps.index) for taps in axes], x.shape[-1]), x.dtype)
 
 
 def _launch(kernel: str, axes: Sequence[Any], output: Array, *arrays: Array) -> None:

@@ -10,7 +10,7 @@ from minigrad.backend.dtypes import FLOATS, DType
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.convert import convert
 from minigrad.cuda.cublaslt import Layout, plan
-from minigrad.cuda.launching import dense
+from minigrad.cuda.launching import dense, empty
 
 Ints = tuple[int, ...]
 
@@ -18,7 +18,7 @@ Ints = tuple[int, ...]
 @replaces("products.product_forward")
 def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) -> Array:
     require(a.dtype in FLOATS, "cuBLASLt multiplies floats")
-    y = cupy.empty((*a.shape[:-1], b.shape[-1]), dtype)
+    y = empty((*a.shape[:-1], b.shape[-1]), dtype)
     if addend is not None:
         addend = dense(addend) if addend.dtype == dtype else convert(addend, dtype)
     if y.size == 0 or a.size == 0:

@@ -1,11 +1,9 @@
 """Softmax and log-softmax over the last axis."""
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import widened
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.launching import ceil_div, dense, program
+from minigrad.cuda.launching import ceil_div, dense, empty, program
 
 
 @replaces("probabilities.softmax_forward")
@@ -19,7 +17,7 @@ def softmax_backward(y: Array, dy: Array, log: bool) -> Array:
 
 
 def _by_rows(name: str, log: bool, *inputs: Array) -> Array:
-    result = cupy.empty(inputs[0].shape, inputs[0].dtype)
+    result = empty(inputs[0].shape, inputs[0].dtype)
     columns = result.shape[-1] if result.ndim else 1
     rows, team = result.size // max(columns, 1), 32 if columns <= 1024 else 256
     kernels = program("softmax", T=result.dtype, Real=widened(result.dtype), TEAM=team)

@@ -8,8 +8,6 @@ import numpy as np
 from minigrad.backend import dtypes
 from minigrad.backend.dtypes import DType
 
-OPTIONS = ("-std=c++17",)
-
 C_TYPES = {
     dtypes.float64: "double",
     dtypes.float32: "float",
@@ -33,6 +31,11 @@ def specialised(file: str, **constants: DType | int) -> str:
         for name, value in constants.items()
     ]
     return "\n".join([_text("common.cuh"), *definitions, _text(f"{file}.cu")])
+
+
+def options_for(text: str) -> tuple[str, ...]:
+    """CuPy adds the card's own architecture after these, and NVRTC then keeps to "sm_90a"."""
+    return ("-std=c++17", "-arch=sm_90a") if "wgmma" in text else ("-std=c++17",)
 
 
 def _text(name: str) -> str:

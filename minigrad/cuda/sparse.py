@@ -3,12 +3,10 @@
 import math
 from typing import Any
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import widened
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.launching import Program, ceil_div, dense, program
+from minigrad.cuda.launching import Program, ceil_div, dense, empty, program
 
 
 def _kernels(x: Array) -> tuple[Program, int, int]:
@@ -22,7 +20,7 @@ def _kernels(x: Array) -> tuple[Program, int, int]:
 @replaces("sparse.products.sparse_product")
 def sparse_product(x: Array, values: Array | None, rows: Any, columns: Any) -> Array:
     kernels, packs, span = _kernels(x)
-    y = cupy.empty((rows.length, x.shape[1]), x.dtype)
+    y = empty((rows.length, x.shape[1]), x.dtype)
     matrix = dense(values, widened(x.dtype)), rows.starts, rows.order, columns.lines
     threads = 32 * len(y) * ceil_div(packs, span)
     kernels.each("sparse_product", threads, dense(x), *matrix, y, len(y), packs)
@@ -32,7 +30,7 @@ def sparse_product(x: Array, values: Array | None, rows: Any, columns: Any) -> A
 @replaces("sparse.products.sampled_product")
 def sampled_product(a: Array, b: Array, rows: Array, columns: Array) -> Array:
     kernels, packs, span = _kernels(a)
-    y = cupy.empty(len(rows), widened(a.dtype))
+    y = empty(len(rows), widened(a.dtype))
     arguments = dense(a), dense(b, a.dtype), rows, columns, y, len(y), packs
     kernels.each("sampled_product", span * len(y), *arguments)
     return y

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cupy
-
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import bool_, int64, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.launching import THREADS, dense
+from minigrad.cuda.launching import THREADS, dense, empty
 from minigrad.cuda.tables import kernels_for, launches_for
 
 
 @replaces("nn.utils.sum_of_squares")
 def sum_of_squares(tensors: Sequence[Array]) -> Array:
     kernels, launches = kernels_for("update", tensors), list(launches_for(tensors))
-    sums = cupy.empty(sum(launch.blocks for launch in launches), widened(tensors[0].dtype))
+    sums = empty(sum(launch.blocks for launch in launches), widened(tensors[0].dtype))
     done = 0
     for table, _, blocks in launches:
         kernels.launch("sum_squares", blocks, THREADS, table, sums[done:])

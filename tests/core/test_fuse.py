@@ -102,4 +102,4 @@ def test_written_kernels_compile(dtype, architecture, compile_cuda):
     helpers = specialised("elementwise", RANK=2, PACK=8, Count=mg.int32)
     for expression in fusing._trace(branching, forms, dtype):
         text = kernel_text(expression, accesses[: len(expression.inputs)])
-        assert compile_cuda(helpers + text, architecture) == ""
+        assert compile_cuda(helpers + text, architecture)[0] == ""

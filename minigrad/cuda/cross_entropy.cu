@@ -1,12 +1,40 @@
 // loss_and_slope: a row's label-smoothed cross-entropy, and its gradient softmax - target.
-// Specialised by T, Real, PACK and TEAM.
+// Specialised by T, Real, PACK, TEAM and HELD.
 // Arrays: logits and slope (or null) are dense (rows, classes); losses and slope are overwritten.
-// Launch: a block of TEAM threads for each row. The second pass over the row hits the cache.
+// Launch: a block of TEAM threads for each row.
 // An ignored row is never read, and gets zeros; so does one whose label is out of range.
-#define EACH_PACK(c) \
-  _Pragma("unroll 4") for (int c = threadIdx.x * PACK; c < classes; c += TEAM * PACK)
 
-KERNEL __launch_bounds__(TEAM)
+// A thread's share of a row, for two passes. Its first HELD packs stay in registers, and the second
+// pass finds any others in the cache.
+struct Share {
+  const T* row;
+  int classes;
+  Pack<T, PACK> held[HELD];
+
+  DEVICE static int column(int n) { return (n * TEAM + threadIdx.x) * PACK; }
+
+  DEVICE Pack<T, PACK> read(int n) const {
+    return *reinterpret_cast<const Pack<T, PACK>*>(row + min(column(n), classes - PACK));
+  }
+
+  DEVICE Share(const T* row, int classes) : row(row), classes(classes) {
+    EACH(n, HELD) held[n] = read(n);
+  }
+
+  template <class Visit>
+  DEVICE void each(Visit visit) const {
+    auto widen = [&](int n, const Pack<T, PACK>& pack) {
+      Real x[PACK];
+      EACH(i, PACK) x[i] = Real(pack.at[i]);
+      visit(column(n), x);
+    };
+    EACH(n, HELD) if (column(n) < classes) widen(n, held[n]);
+#pragma unroll 4
+    for (int n = HELD; column(n) < classes; ++n) widen(n, read(n));
+  }
+};
+
+KERNEL __launch_bounds__(TEAM, 2)
 loss_and_slope(const T* __restrict__ logits, const i64* labels, Real* losses,
                T* __restrict__ slope, i64 classes, i64 ignore_index, double smoothing) {
   i64 row = blockIdx.x, given = labels[row];
@@ -14,20 +42,21 @@ loss_and_slope(const T* __restrict__ logits, const i64* labels, Real* losses,
   if (given == ignore_index || given < 0 || given >= classes) {
     Real zeros[PACK] = {};
     if (threadIdx.x == 0) losses[row] = 0;
-    if (slope) EACH_PACK(c) store(slope + row * classes + c, zeros);
+    for (int c = Share::column(0); slope && c < classes; c += TEAM * PACK)
+      store(slope + row * classes + c, zeros);
     return;
   }
 
   // `powers` is the sum of exp(x - top) for the largest x so far, which starts finite so that
   // a logit of minus infinity adds 0.
   Real top = lowest<Real>(), powers = 0, sum = 0;
-  EACH_PACK(c) {
-    Real x[PACK], before = top;
-    load(x, logits + c);
+  Share share(logits, classes);
+  share.each([&](int, Real (&x)[PACK]) {
+    Real before = top;
     EACH(i, PACK) top = max(top, x[i]), sum += x[i];
     powers *= quick_exp(before - top);
     EACH(i, PACK) powers += quick_exp(x[i] - top);
-  }
+  });
   Real own_top = top;
   top = across<TEAM>(top, Larger{});
   powers = across<TEAM>(powers * quick_exp(own_top - top));
@@ -41,13 +70,11 @@ loss_and_slope(const T* __restrict__ logits, const i64* labels, Real* losses,
   }
   if (!slope) return;
   Real inverse = 1 / powers;
-  EACH_PACK(c) {
-    Real x[PACK];
-    load(x, logits + c);
+  share.each([&](int c, Real (&x)[PACK]) {
     EACH(i, PACK) {
       x[i] = quick_exp(x[i] - top) * inverse - everywhere;
       if (c + i == label) x[i] -= on_label;
     }
     store(slope + row * classes + c, x);
-  }
+  });
 }

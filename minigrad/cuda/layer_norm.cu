@@ -12,31 +12,52 @@ constexpr int PACKS = (WIDTH / PACK + TEAM - 1) / TEAM;
 DEVICE int column_of(int p) { return (p * TEAM + threadIdx.x) * PACK; }
 DEVICE bool inside(int p) { return WIDTH % (TEAM * PACK) == 0 || column_of(p) < WIDTH; }
 
-// This thread's share of a row. It holds zeros past the row's end.
+// This thread's share of a row, as it was loaded, or zeros. Kernels start all their loads before
+// they use any, so that the waits overlap.
+template <class T>
+struct Loaded {
+  Pack<T, PACK> at[PACKS] = {};
+
+  DEVICE Loaded(const T* matrix, i64 row = 0) {
+    EACH(p, PACKS) if (matrix && inside(p))
+      at[p] = *reinterpret_cast<const Pack<T, PACK>*>(matrix + row * WIDTH + column_of(p));
+  }
+};
+
+// Its share of dropout's bits, or ones.
+struct Kept {
+  unsigned at[PACKS];
+
+  DEVICE Kept(const unsigned char* bits, i64 row) {
+    EACH(p, PACKS) at[p] = bits && inside(p) ? bits_from(bits, row * WIDTH + column_of(p)) : ~0u;
+  }
+};
+
+// Its share of a row to calculate with. It holds zeros past the row's end.
 struct Row {
   Real at[PACKS][PACK] = {};
 
   Row() = default;
 
   template <class T>
-  DEVICE Row(const T* matrix, i64 row, bool wanted = true, Real otherwise = 0) {
-    EACH(p, PACKS) {
-      if (matrix && wanted && inside(p)) load(at[p], matrix + row * WIDTH + column_of(p));
-      else if (inside(p)) EACH(i, PACK) at[p][i] = otherwise;
-    }
-  }
+  DEVICE Row(const Loaded<T>& loaded) { EACH_VALUE at[p][i] = Real(loaded.at[p].at[i]); }
 
   template <class T>
   DEVICE void write(T* matrix, i64 row) const {
     EACH(p, PACKS) if (inside(p)) store(matrix + row * WIDTH + column_of(p), at[p]);
   }
 
-  DEVICE void drop(const unsigned char* bits, i64 row, Real scale) {
-    EACH(p, PACKS) if (inside(p)) {
-      unsigned kept = bits_from(bits, row * WIDTH + column_of(p));
-      EACH(i, PACK) at[p][i] *= kept >> i & 1 ? scale : 0;
-    }
+  DEVICE void drop(const Kept& kept, Real scale) {
+    EACH_VALUE at[p][i] *= kept.at[p] >> i & 1 ? scale : 0;
   }
+
+  DEVICE void multiply(const Real* weight) {
+    if (!weight) return;
+    Row gain = Loaded(weight);
+    EACH_VALUE at[p][i] *= gain.at[p][i];
+  }
+
+  DEVICE void add(const Row& other) { EACH_VALUE at[p][i] += other.at[p][i]; }
 
   // Bring the row to mean 0 and variance 1, and return the factor that scaled it.
   DEVICE Real standardise(Real eps) {
@@ -59,18 +80,23 @@ layer_norm_forward(const X* x, const Real* x_bias, const R* residual, const Real
                    double scale, double eps) {
   i64 row = i64(blockIdx.x) * TEAMS + threadIdx.y;
   bool real = row < rows;
-  Row z(x, row, real);
-  if (ADD && real) {
-    Row skip(residual, row), shift(x_bias, 0);
-    EACH_VALUE z.at[p][i] += shift.at[p][i];
-    if (bits) z.drop(bits, row, scale);
+  row = min(row, rows - 1);  // A spare team must keep step with its block.
+  __builtin_assume(x && (residual || !ADD));
+  Kept kept(bits, row);
+  Loaded input(x, row);
+  Loaded skip(residual, row);
+  Row z = input;
+  if (ADD) {
+    z.add(Loaded(x_bias));
+    z.drop(kept, scale);
+    z.add(skip);
     // Rounded as it is stored, so that backward recomputes the same statistics.
-    EACH_VALUE z.at[p][i] = Real(R(z.at[p][i] + skip.at[p][i]));
-    z.write(total, row);
+    EACH_VALUE z.at[p][i] = Real(R(z.at[p][i]));
+    if (real) z.write(total, row);
   }
   z.standardise(eps);
-  Row gain(weight, 0, true, 1), shift(bias, 0);
-  EACH_VALUE z.at[p][i] = z.at[p][i] * gain.at[p][i] + shift.at[p][i];
+  z.multiply(weight);
+  z.add(Loaded(bias));
   if (real) z.write(y, row);
 }
 
@@ -79,14 +105,13 @@ DEVICE void write_block_sum(Row part, Real* sums, i64 row) {
   if constexpr (TEAMS == 1) {
     part.write(sums, row);
   } else {
-    __shared__ Pack<Real, PACK> storage[TEAMS * WIDTH / PACK];
-    Real* parts = storage[0].at;
+    alignas(16) __shared__ Real parts[TEAMS][WIDTH];
     __syncthreads();
-    part.write(parts, threadIdx.y);
+    EACH_VALUE if (inside(p)) parts[threadIdx.y][column_of(p) + i] = part.at[p][i];
     __syncthreads();
     for (int column = threadIdx.y * TEAM + threadIdx.x; column < WIDTH; column += 256) {
       Real sum = 0;
-      EACH(team, TEAMS) sum += parts[team * WIDTH + column];
+      EACH(team, TEAMS) sum += parts[team][column];
       sums[row * WIDTH + column] = sum;
     }
   }
@@ -103,24 +128,29 @@ layer_norm_backward(const Y* dy, const R* dtotal, const R* total, const Real* we
   for (i64 first = i64(blockIdx.x) * TEAMS; first < rows; first += gridDim.x * TEAMS) {
     i64 row = first + threadIdx.y;
     bool real = row < rows;
-    Row z(total, row, real), d(dy, row, real), upstream(dtotal, row, ADD && real);
-    Real factor = z.standardise(real ? eps : 1), sum = 0, along = 0;
-    Row gain(weight, 0, true, 1);
-    EACH_VALUE {
-      dweight.at[p][i] += d.at[p][i] * z.at[p][i];
-      dbias.at[p][i] += d.at[p][i];
-      d.at[p][i] *= gain.at[p][i];
-      sum += d.at[p][i];
-      along += d.at[p][i] * z.at[p][i];
+    row = min(row, rows - 1);
+    __builtin_assume(total && dy);
+    Kept kept(bits, row);
+    Loaded input(total, row);
+    Loaded slope_of_y(dy, row);
+    Loaded upstream(ADD ? dtotal : nullptr, row);
+    Row z = input, d = slope_of_y;
+    Real factor = z.standardise(eps), sum = 0, along = 0;
+    if (real) {
+      EACH_VALUE dweight.at[p][i] += d.at[p][i] * z.at[p][i];
+      dbias.add(d);
     }
+    d.multiply(weight);
+    EACH_VALUE sum += d.at[p][i], along += d.at[p][i] * z.at[p][i];
     Real mean = across<TEAM>(sum) / WIDTH, slope = across<TEAM>(along) / WIDTH;
     if (!real) continue;
-    EACH_VALUE d.at[p][i] = upstream.at[p][i] + factor * (d.at[p][i] - mean - z.at[p][i] * slope);
+    EACH_VALUE d.at[p][i] = factor * (d.at[p][i] - mean - z.at[p][i] * slope);
+    if (ADD) d.add(upstream);
     d.write(dresidual, row);
     if (ADD) {
-      if (bits) d.drop(bits, row, scale);
+      d.drop(kept, scale);
       d.write(dx, row);
-      EACH_VALUE dx_bias.at[p][i] += d.at[p][i];
+      dx_bias.add(d);
     }
   }
   write_block_sum(dweight, sums, blockIdx.x * (2 + ADD));

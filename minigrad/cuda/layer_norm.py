@@ -1,15 +1,24 @@
 """Layer norm and add_layer_norm: one pass over the rows each way."""
 
-import cupy
+from functools import cache
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, promote, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.launching import Program, ceil_div, dense, multiprocessors, pack_size, program
+from minigrad.cuda.launching import (
+    Program,
+    ceil_div,
+    dense,
+    empty,
+    multiprocessors,
+    pack_size,
+    program,
+)
 
 WIDEST = 8192  # a row must fit in one block's registers
 
 
+@cache
 def _plan(
     width: int, x: DType, total: DType, y: DType, add: bool
 ) -> tuple[Program, tuple[int, int]]:
@@ -37,9 +46,10 @@ def add_layer_norm_forward(
     rows, width = x.shape
     total_type = x.dtype if residual is None else promote(x.dtype, residual.dtype)
     kernels, block = _plan(width, x.dtype, total_type, dtype, residual is not None)
-    total = None if residual is None else cupy.empty(x.shape, total_type)
-    y = cupy.empty(x.shape, dtype)
-    x_bias, weight, bias = (dense(v, widened(total_type)) for v in (x_bias, weight, bias))
+    total = None if residual is None else empty(x.shape, total_type)
+    y = empty(x.shape, dtype)
+    real = widened(total_type)
+    x_bias, weight, bias = dense(x_bias, real), dense(weight, real), dense(bias, real)
     inputs = dense(x), x_bias, dense(residual, total_type), weight, bias, bits
     numbers = rows, float(scale), float(eps)
     grid = ceil_div(rows, block[1])
@@ -70,9 +80,9 @@ def add_layer_norm_backward(
     x_type = total.dtype if x_dtype is None else x_dtype
     kernels, block = _plan(width, x_type, total.dtype, dy.dtype, add)
     grid = min(ceil_div(rows, block[1]), 2 * multiprocessors())
-    dx = cupy.empty(total.shape, x_dtype) if add else None
-    dresidual = cupy.empty(total.shape, total.dtype)
-    sums = cupy.empty((grid, 2 + add, width), real)
+    dx = empty(total.shape, x_dtype) if add else None
+    dresidual = empty(total.shape, total.dtype)
+    sums = empty((grid, 2 + add, width), real)
     inputs = dense(dy), dense(dtotal), dense(total), dense(weight, real), bits
     numbers = rows, float(scale), float(eps)
     kernels.launch("layer_norm_backward", grid, block, *inputs, dx, dresidual, sums, *numbers)

@@ -122,7 +122,8 @@ class LinearCrossEntropy(Function):
                 None if g is None else grad(loss, v, create_graph=True)[0]
                 for v, g in zip(inputs, gradients, strict=True)
             ]
-        dloss = where((labels != labelling.ignore_index).any(), dloss, 0)
+        # Not any(), whose GPU kernel takes CuPy seconds to compile.
+        dloss = where((labels != labelling.ignore_index).float().sum() > 0, dloss, 0)
         return *[None if g is None else g * dloss for g in gradients], None, None
 
 

@@ -59,23 +59,52 @@ KERNEL merge_runs(const i64* keys, i64* merged, i64 count, i64 length) {
   merged[first + smaller] = key;
 }
 
-// sum_runs: y[row] = the sum of x[place] over the row's keys, in their order. Other rows of y are
-// left alone. Launch: a thread for each pack of x; those at the start of a run do its work.
-KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, T* y, i64 count, i64 rows, i64 packs) {
-  i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs;
-  if (first >= count) return;
-  i64 row = keys[first] >> 32;
-  if (row == rows || (first > 0 && keys[first - 1] >> 32 == row)) return;
-  Real sum[PACK] = {};
-  // A frequent token has a long run, so its loads must not wait for each other.
-  i64 next[8];
-  EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
-  while (next[0] >> 32 == row) {
+// A frequent token has a long run, which one thread would be slow to sum. So runs are cut into
+// pieces, at each multiple of PIECE in the sorted keys.
+constexpr int PIECE = 32;
+
+// Add the rows of x that the keys name, from `first` to the end of its piece.
+DEVICE void add_piece(Real (&sum)[PACK], const Pack<T, PACK>* x, const i64* keys, i64 first,
+                      i64 count, i64 packs) {
+  i64 row = keys[first] >> 32, end = min(count, first - first % PIECE + PIECE);
+  for (bool more = true; more; first += 8) {
+    i64 next[9];  // These loads do not wait for each other.
+    EACH(i, 9) next[i] = first + i < end ? keys[first + i] : -1;
     Pack<T, PACK> values[8] = {};
-    EACH(i, 8) if (next[i] >> 32 == row) values[i] = x[unsigned(next[i]) * packs + column];
-    first += 8;
-    EACH(i, 8) next[i] = first + i < count ? keys[first + i] : -1;
+    EACH(i, 8) if (next[i] >> 32 == row) values[i] = x[unsigned(next[i]) * packs];
     EACH(i, 8) EACH(j, PACK) sum[j] += Real(values[i].at[j]);
+    more = next[8] >> 32 == row;
+  }
+}
+
+DEVICE bool continues_run(const i64* keys, i64 place) {
+  return place > 0 && keys[place - 1] >> 32 == keys[place] >> 32;
+}
+
+// sum_pieces: pieces[n] = the sum of the piece at n PIECE, unless that starts a run.
+// Launch: a thread for each pack of `pieces`.
+KERNEL sum_pieces(const Pack<T, PACK>* x, const i64* keys, Real* pieces, i64 count, i64 packs) {
+  i64 first = thread_in_grid() / packs * PIECE, column = thread_in_grid() % packs;
+  if (first >= count || !continues_run(keys, first)) return;
+  Real sum[PACK] = {};
+  add_piece(sum, x + column, keys, first, count, packs);
+  store(pieces + thread_in_grid() * PACK, sum);
+}
+
+// sum_runs: y[row] = the sum of x[place] over the row's keys. Other rows of y are left alone.
+// Launch: a thread for each pack of x; those at the start of a run do its work.
+KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, const Real* pieces, T* y, i64 count,
+                i64 rows, i64 packs) {
+  i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs;
+  if (first >= count || continues_run(keys, first)) return;
+  i64 row = keys[first] >> 32;
+  if (row == rows) return;
+  Real sum[PACK] = {};
+  add_piece(sum, x + column, keys, first, count, packs);
+  for (i64 n = first / PIECE + 1; n * PIECE < count && keys[n * PIECE] >> 32 == row; ++n) {
+    Real piece[PACK];
+    load(piece, pieces + (n * packs + column) * PACK);
+    EACH(j, PACK) sum[j] += piece[j];
   }
   store(y + (row * packs + column) * PACK, sum);
 }

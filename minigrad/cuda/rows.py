@@ -11,7 +11,9 @@ from minigrad.backend import devices
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, DType, float32, int64, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.launching import THREADS, Program, dense, program
+from minigrad.cuda.launching import THREADS, Program, ceil_div, dense, empty, program
+
+PIECE = 32  # as in rows.cu
 
 _messages: dict[tuple[str, int], int] = {}  # (what, size) -> its number, from 1
 
@@ -22,7 +24,7 @@ def _kernels(dtype: DType, index: Array, pack: int) -> Program:
 
 @replaces("rows.take_rows_forward")
 def take_rows(x: Array, index: Array) -> Array:
-    y = cupy.empty((len(index), *x.shape[1:]), x.dtype)
+    y = empty((len(index), *x.shape[1:]), x.dtype)
     width = math.prod(x.shape[1:])
     pack = math.gcd(width, 16 // x.itemsize)
     arguments = dense(x), dense(index), y, len(index), len(x), width // pack
@@ -38,14 +40,17 @@ def add_rows(x: Array, index: Array, rows: int) -> Array:
         raise ValueError("the gradient of an index on the GPU takes fewer than 2**31 rows")
     pack = math.gcd(width, 16 // x.itemsize)
     kernels = _kernels(x.dtype, index, pack)
-    keys, spare = cupy.empty(count, int64), cupy.empty(count, int64)
+    keys, spare = empty(count, int64), empty(count, int64)
     kernels.each("sort_blocks", count, dense(index), keys, count, rows)
     length = THREADS
     while length < count:
         kernels.each("merge_runs", count, keys, spare, count, length)
         keys, spare, length = spare, keys, 4 * length
+    x, packs = dense(x), width // pack
+    pieces = empty((ceil_div(count, PIECE), width), widened(x.dtype))
+    kernels.each("sum_pieces", pieces.size // pack, x, keys, pieces, count, packs)
     y = cupy.zeros((rows, *x.shape[1:]), x.dtype)
-    kernels.each("sum_runs", x.size // pack, dense(x), keys, y, count, rows, width // pack)
+    kernels.each("sum_runs", x.size // pack, x, keys, pieces, y, count, rows, packs)
     return y
 
 

@@ -34,9 +34,16 @@ KERNEL normal(const i64* key, float* y, i64 count) {
   if (i < count) y[i] = radius * cospif(2 * below_one(bits.y));
 }
 
-// random_bits: each bit is set if its 16 random bits reach the threshold.
-// Launch: a thread for a word.
-KERNEL random_bits(const i64* key, unsigned* words, i64 count, i64 threshold) {
+__device__ unsigned blocks_with_key;  // 0 between launches
+
+// random_bits: each bit is set if its 16 random bits reach the threshold. It takes its own key,
+// which saves every dropout a launch. Launch: a thread for a word, and at least one block.
+KERNEL random_bits(i64* state, unsigned* words, i64 count, i64 threshold) {
+  __shared__ i64 key[2];
+  if (threadIdx.x == 0) key[0] = state[0], key[1] = state[1];
+  __syncthreads();
+  if (threadIdx.x == 0 && atomicInc(&blocks_with_key, gridDim.x - 1) == gridDim.x - 1)
+    state[1] = key[1] + 1;
   i64 word = thread_in_grid();
   if (word >= count) return;
   // The 32 comparisons go side by side, from the numbers' lowest bit to their highest.

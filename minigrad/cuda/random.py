@@ -5,7 +5,7 @@ import cupy
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, float32, uint8, widened
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.launching import Program, ceil_div, dense, program
+from minigrad.cuda.launching import Program, ceil_div, dense, empty, program
 
 
 def _kernels(dtype: DType = float32) -> Program:
@@ -21,27 +21,27 @@ def next_key(state: Array) -> Array:
 
 @replaces("random.uniform")
 def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-    y = cupy.empty(shape, float32)
+    y = empty(shape, float32)
     _kernels().each("uniform", y.size, key, y, y.size)
     return y
 
 
 @replaces("random.normal")
 def normal(key: Array, shape: tuple[int, ...]) -> Array:
-    y = cupy.empty(shape, float32)
+    y = empty(shape, float32)
     _kernels().each("normal", y.size, key, y, y.size)
     return y
 
 
 @replaces("dropping.random_bits")
-def random_bits(key: Array, words: int, threshold: int) -> Array:
-    bits = cupy.empty(4 * words, uint8)
-    _kernels().each("random_bits", words, key, bits, words, threshold)
+def random_bits(state: Array, words: int, threshold: int) -> Array:
+    bits = empty(4 * words, uint8)
+    _kernels().each("random_bits", max(words, 1), state, bits, words, threshold)
     return bits
 
 
 @replaces("dropping.dropout_forward")
 def dropout(x: Array, bits: Array, scale: float) -> Array:
-    y = cupy.empty(x.shape, x.dtype)
+    y = empty(x.shape, x.dtype)
     _kernels(x.dtype).each("dropout", ceil_div(x.size, 8), dense(x), bits, y, x.size, float(scale))
     return y

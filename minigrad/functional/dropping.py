@@ -8,27 +8,31 @@ from minigrad.autograd.branches import ahead
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend import random
 from minigrad.backend.devices import Device, namespace, transfer
 from minigrad.backend.dtypes import bool_
 from minigrad.functional.arguments import Shape, check_floats, check_probability
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.inplace import edit
-from minigrad.functional.random import draw_key, generator
+from minigrad.functional.random import generator, next_key
 
 LEVELS = 2**16  # each element draws 16 random bits, so rates are multiples of 1 / LEVELS
 
 
 def draw_bits(count: int, p: float, device: Device) -> Variable | None:
     """A mask for `count` elements, filled up to whole 32-bit words. None if all are kept."""
-    if p == 0:
-        return None
-    return ahead(lambda: random_bits(draw_key(device), -(-count // 32), round(p * LEVELS)))
+    return draw_words(-(-count // 32), p, device) if p else None
+
+
+def draw_words(words: int, p: float, device: Device) -> Variable:
+    """32-bit words, as bytes, in which each bit is clear with probability p."""
+    return ahead(lambda: random_bits(wrap(random.state(device)), words, round(p * LEVELS)))
 
 
 @replaceable
-def random_bits(key: Variable, words: int, threshold: int) -> Variable:
-    draws = generator(key).bit_generator.random_raw(8 * words).view(np.uint16)
-    return wrap(transfer(np.packbits(draws >= threshold, bitorder="little"), key.device))
+def random_bits(state: Variable, words: int, threshold: int) -> Variable:
+    draws = generator(next_key(state)).bit_generator.random_raw(8 * words).view(np.uint16)
+    return wrap(transfer(np.packbits(draws >= threshold, bitorder="little"), state.device))
 
 
 def unpack(bits: Variable, shape: Shape) -> Variable:

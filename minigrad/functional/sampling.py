@@ -12,9 +12,9 @@ from minigrad.functional.arguments import Shape, check_floats, check_values, sha
 from minigrad.functional.arithmetic import minimum, where
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import like
-from minigrad.functional.dropping import LEVELS, random_bits
+from minigrad.functional.dropping import draw_words
 from minigrad.functional.pointwise import Operand
-from minigrad.functional.random import draw_key, rand, randn
+from minigrad.functional.random import rand, randn
 from minigrad.functional.scans import cumsum
 from minigrad.functional.searching import searchsorted
 from minigrad.functional.sorting import argsort
@@ -128,7 +128,7 @@ def exponential_like(input: Variable, lambd: float = 1.0) -> Variable:
 
 def _random_integers(shape: Shape, device: DeviceLike) -> Variable:
     """63 random bits for each element."""
-    bits = random_bits(draw_key(as_device(device)), 2 * math.prod(shape), LEVELS // 2)
+    bits = draw_words(2 * math.prod(shape), 0.5, as_device(device))
     return wrap(bits.data.view(int64).reshape(shape)) & (2**63 - 1)
 
 

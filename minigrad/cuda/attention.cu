@@ -1,270 +1,89 @@
-// Attention over packed sequences on tensor cores (sm_80 and later).
-// Specialised by T (bf16 or f16), WIDTH (of a head; a multiple of 4), CAUSAL, DROPOUT and BIAS, and
-// by the WARPS of a block.
-//
-// Vendors' kernels work in tiles of 64 positions or more, and a sentence has about 30. Here a warp
-// owns a window of 16 rows of the buffer and one head, whichever sequences those rows belong to,
-// and walks over the rows that any of them may see, 16 at a time. So the grid depends only on the
-// buffer's size, and no work is spent on padding.
-//
-// Tiles go straight from global memory into mma fragments: a dot product ignores the order of its
-// terms, so each lane may keep the pieces that it loaded. There is no shared memory and there are
-// no atomics.
-//
-// Arrays: matrices are (rows, heads, WIDTH) with any row stride. Outputs are overwritten, and are
-// zero in spare rows. Launch: a warp for each window and head.
+// Attention over packed sequences on tensor cores (sm_80 and later), with no atomics.
+// Specialised as windows.cuh is, where WIDTH is a head's.
+// Arrays: matrices are (rows, heads, WIDTH) with any row stride. Outputs are overwritten. Spare
+// rows have no effect, and their outputs are zero.
+// Launch: blocks of 128 threads, with the Lines that each kernel names.
+#include "windows.cuh"
 
-constexpr int STEPS = (WIDTH + 15) / 16;        // mma steps across a head
-constexpr int PIECE = WIDTH % 32 == 0 ? 4 : 2;  // registers in one load
-constexpr int REGISTERS = 2 * STEPS;            // for one row, in each of the 4 lanes that share it
-constexpr float LOG2_E = 1.44269504f;
-
-// The kernels trade registers for warps in flight, where heads are narrow.
-__host__ __device__ constexpr int resident(int warps) { return WIDTH <= 64 ? warps / WARPS : 1; }
-
-struct Matrix { T* data; i64 stride; };
-struct Side { const int *offsets, *index, *positions; i64 capacity, max_length; };
-struct Problem {
-  Side queries, keys;
-  const unsigned* bits;  // dropout's: (query row, head, words)
-  const float* bias;     // (head, query position, key position)
-  i64 sequences, heads, words;
-  double scale, survivor_scale;
-};
-struct Span { int begin, end; };  // rows of the other side; {0, 0} if there are none
+// What forward notes of a query: the base-2 logarithm of its denominator, and its keys. Backward
+// adds delta, the sum of dy * y, which equals that of dweights * weights.
 struct alignas(16) Query { float log_sum, delta; Span keys; };
-
-// In a 16-row tile, a lane has rows lane_row() + 8 h, for h = 0 and 1. In a 16 x 16 tile of Scores,
-// at[n][2 h + j] is that row's column 8 n + 2 lane_column() + j.
-struct Tile { unsigned at[2][REGISTERS]; };
-struct Sums { float at[REGISTERS][4] = {}; };  // a Tile in float32
-struct Scores { float at[2][4] = {}; };
-struct Weights { unsigned at[4]; };  // Scores in 16 bits, as four 8 x 8 quarters
 
 #define EACH_SCORE EACH(h, 2) EACH(n, 2) EACH(j, 2)
 #define SCORE(s) s.at[n][2 * h + j]
-
-DEVICE int lane_row() { return threadIdx.x % 32 / 4; }
-DEVICE int lane_column() { return threadIdx.x % 4; }
-
-template <class Combine>
-DEVICE float along_row(float x, Combine combine) {
-  x = combine(x, __shfl_xor_sync(WARP, x, 1));
-  return combine(x, __shfl_xor_sync(WARP, x, 2));
-}
 
 DEVICE float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
-template <class> constexpr bool IS_BF16 = false;
-template <> constexpr bool IS_BF16<bf16> = true;
-
-DEVICE unsigned pair_of(float a, float b) {
-  unsigned pair;
-  if (IS_BF16<T>) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(a), "f"(b));
-  else asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(a), "f"(b));
-  return pair;
+// For a window of queries: bring the stage's keys, values and dropout bits.
+DEVICE void fetch_keys(const Problem& p, const Window& w, const Walk& walk, const Span (&keys)[2],
+                       Line* K, Matrix k, Line* V, Matrix v) {
+  walk.fetch_stage(K, w.head_of(k));
+  walk.fetch_stage(V, w.head_of(v));
+  EACH(h, 2) if (int row = w.row(h); DROPOUT && keys[h].end)
+    fetch_bits<STAGE>(kept_words[row % OWNED], p, w.head, row, walk.stage - keys[h].begin);
+  await_copies();
+  __syncthreads();
 }
 
-DEVICE float half_of(unsigned pair, int j) {
-  T x;
-  x.bits = pair >> 16 * j;
-  return x;
+DEVICE View own_view(const Problem& p, const Window& w, const Walk& walk, Span keys, int h) {
+  return {p, w.head, w.row(h), keys, walk.tile, kept_words[w.row(h) % OWNED], walk.stage};
 }
-
-#define MMA(type)                                                                     \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                  \
-      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                         \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                \
-      : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
-
-// c (16 x 8) += a (16 x 16) b (16 x 8)
-DEVICE void mma(float (&c)[4], const Weights& a, unsigned b0, unsigned b1) {
-  if (IS_BF16<T>) MMA("bf16");
-  else MMA("f16");
-}
-
-DEVICE unsigned transposed(unsigned quarter) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(quarter));
-  return quarter;
-}
-
-DEVICE Weights transposed(const Weights& w) {
-  return {transposed(w.at[0]), transposed(w.at[2]), transposed(w.at[1]), transposed(w.at[3])};
-}
-
-DEVICE Weights rounded(const Scores& s) {
-  Weights w;
-  EACH(n, 2) EACH(h, 2) w.at[2 * n + h] = pair_of(s.at[n][2 * h], s.at[n][2 * h + 1]);
-  return w;
-}
-
-// x y^T
-DEVICE Scores dots(const Tile& x, const Tile& y) {
-  Scores s;
-  EACH(step, STEPS) EACH(n, 2) {
-    int r = 2 * step;
-    Weights a = {x.at[0][r], x.at[1][r], x.at[0][r + 1], x.at[1][r + 1]};
-    mma(s.at[n], a, y.at[n][r], y.at[n][r + 1]);
-  }
-  return s;
-}
-
-// sums += w y
-DEVICE void mix(Sums& sums, const Weights& w, const Tile& y) {
-  EACH(r, REGISTERS) mma(sums.at[r], w, transposed(y.at[0][r]), transposed(y.at[1][r]));
-}
-
-// What this warp owns.
-struct Window {
-  int first, head;
-
-  DEVICE Window(const Problem& p, unsigned block) {
-    unsigned warp = block * WARPS + threadIdx.x / 32, heads = p.heads;
-    first = warp / heads * 16, head = warp % heads;
-  }
-
-  DEVICE int row(int h) const { return first + lane_row() + 8 * h; }
-
-  // The piece that starts at register r of a row, or null past the head's end.
-  DEVICE Pack<unsigned, PIECE>* piece(Matrix x, int row, int r) const {
-    int column = 8 * r + 2 * PIECE * lane_column();
-    if (WIDTH % 16 && column >= WIDTH) return nullptr;
-    return reinterpret_cast<Pack<unsigned, PIECE>*>(x.data + row * x.stride + head * WIDTH + column);
-  }
-
-  // Rows `from` to `from` + 16, with zeros for those at or past `end`.
-  DEVICE Tile read(Matrix x, int from, int end) const {
-    Tile tile;
-    EACH(h, 2) EACH(i, REGISTERS / PIECE) {
-      int row = from + lane_row() + 8 * h;
-      auto source = piece(x, row, i * PIECE);
-      Pack<unsigned, PIECE> values = {};
-      if (row < end && (WIDTH % 16 == 0 || source)) values = *source;
-      EACH(r, PIECE) tile.at[h][i * PIECE + r] = values.at[r];
-    }
-    return tile;
-  }
-
-  DEVICE void write(Matrix x, i64 capacity, const Sums& sums) const {
-    EACH(h, 2) EACH(i, REGISTERS / PIECE) {
-      Pack<unsigned, PIECE> values;
-      EACH(r, PIECE) {
-        const float* sum = sums.at[i * PIECE + r];
-        values.at[r] = pair_of(sum[2 * h], sum[2 * h + 1]);
-      }
-      auto target = piece(x, row(h), i * PIECE);
-      if (row(h) < capacity && (WIDTH % 16 == 0 || target)) *target = values;
-    }
-  }
-};
-
-// The keys that a query sees, or the queries that see a key.
-template <bool IS_QUERY>
-DEVICE Span partners(const Problem& p, int row) {
-  const Side &own = IS_QUERY ? p.queries : p.keys, &other = IS_QUERY ? p.keys : p.queries;
-  int sequence = row < own.capacity ? own.index[row] : p.sequences;
-  if (sequence >= p.sequences) return {0, 0};
-  Span span = {other.offsets[sequence], other.offsets[sequence + 1]};
-  if (CAUSAL) {
-    int diagonal = span.begin + row - own.offsets[sequence];
-    if (IS_QUERY) span.end = min(span.end, diagonal + 1);
-    else span.begin = diagonal;
-  }
-  return span.begin < span.end ? span : Span{0, 0};
-}
-
-// The rows that cover the spans of the whole window.
-DEVICE Span cover(Span a, Span b) {
-  auto begin = [](Span span) { return span.end ? span.begin : 0x7fffffff; };
-  return {__reduce_min_sync(WARP, min(begin(a), begin(b))),
-          __reduce_max_sync(WARP, max(a.end, b.end))};
-}
-
-// One query's view of the 16 keys from `first` on.
-struct View {
-  unsigned seen, kept = ~0u;  // a bit for each key, shifted to this lane's first column
-  const float* biases;        // from that column on
-
-  DEVICE View(const Problem& p, int query, int head, Span keys, int first) {
-    int from = min(max(keys.begin - first, 0), 16), to = min(max(keys.end - first, 0), 16);
-    seen = (1u << to) - (1u << from) >> 2 * lane_column();
-    if (BIAS && from < to) {
-      i64 line = head * p.queries.max_length + p.queries.positions[query];
-      biases = p.bias + line * p.keys.max_length + first - keys.begin + 2 * lane_column();
-    }
-    if (DROPOUT && from < to) {
-      const unsigned* words = p.bits + (query * p.heads + head) * p.words;
-      int position = first - keys.begin, word = position >> 5;
-      unsigned low = word >= 0 ? words[word] : 0, high = word + 1 < p.words ? words[word + 1] : 0;
-      kept = __funnelshift_r(low, high, position & 31) >> 2 * lane_column();
-    }
-  }
-
-  DEVICE bool sees(int n, int j) const { return seen >> 8 * n + j & 1; }
-
-  // A seen key's score, as an exponent of 2.
-  DEVICE float score(float dot, float scale, int n, int j) const {
-    return BIAS ? (dot * scale + biases[8 * n + j]) * LOG2_E : dot * (scale * LOG2_E);
-  }
-
-  DEVICE bool keeps(int n, int j) const { return kept >> 8 * n + j & 1; }
-};
 
 // y = dropout(softmax(scale q k^T)) v, with a running maximum and sum for each query.
-// notes (rows, heads) gets each query's keys, and the base-2 logarithm of its denominator.
-KERNEL __launch_bounds__(32 * WARPS, resident(16))
+// notes is (heads, rows). Launch: a block for each 64 queries and head; OWNED + 2 STAGE Lines.
+KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 4 : 1)
 attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Query* notes) {
-  Window w(p, blockIdx.x);
-  if (w.first >= p.queries.capacity) return;
-  Tile Q = w.read(q, w.first, p.queries.offsets[p.sequences]);
-  Span keys[2] = {partners<true>(p, w.row(0)), partners<true>(p, w.row(1))};
-  Span all = cover(keys[0], keys[1]);
+  Line *K = lines + OWNED, *V = K + STAGE;
+  Window w(p, p.queries, blockIdx.x);
+  Span keys[2];
+  find_partners<true>(keys, p, w);  // first, as loads return in their order
+  w.fetch_own(0, q);
   float scale = p.scale, top[2] = {-3e38f, -3e38f}, sum[2] = {};
   Sums Y;
-  for (int key = all.begin; key < all.end; key += 16) {
-    Tile K = w.read(k, key, all.end), V = w.read(v, key, all.end);
-    View views[2] = {{p, w.row(0), w.head, keys[0], key}, {p, w.row(1), w.head, keys[1], key}};
-    Scores s = dots(Q, K);
-    float before[2] = {top[0], top[1]};
-    EACH_SCORE {
-      SCORE(s) = views[h].sees(n, j) ? views[h].score(SCORE(s), scale, n, j) : -INFINITY;
-      top[h] = max(top[h], SCORE(s));
+  for (Walk walk(keys[0], keys[1]); walk.has_stage(); walk.next_stage()) {
+    fetch_keys(p, w, walk, keys, K, k, V, v);
+    Tile Q = tile_of<LEFT>(w.own(0));
+    for (; walk.has_tile(); walk.tile += 16) {
+      View views[2] = {own_view(p, w, walk, keys[0], 0), own_view(p, w, walk, keys[1], 1)};
+      Scores s = dots(Q, walk.read<RIGHT>(K));
+      float before[2] = {top[0], top[1]};
+      EACH_SCORE {
+        SCORE(s) = views[h].sees(n, j) ? views[h].score(SCORE(s), scale, n, j) : -INFINITY;
+        top[h] = max(top[h], SCORE(s));
+      }
+      EACH(h, 2) {
+        top[h] = among_lanes<1, 4>(top[h], Larger{});
+        float shrink = power_of_two(before[h] - top[h]);
+        sum[h] *= shrink;
+        EACH(n, 2 * STEPS) EACH(j, 2) Y.at[n][2 * h + j] *= shrink;
+      }
+      EACH_SCORE {
+        float weight = power_of_two(SCORE(s) - top[h]);
+        sum[h] += weight;
+        SCORE(s) = views[h].keeps(n, j) ? weight : 0;
+      }
+      mix(Y, rounded(s), walk.read<MIXED>(V));
     }
-    EACH(h, 2) {
-      top[h] = along_row(top[h], Larger{});
-      float shrink = power_of_two(before[h] - top[h]);
-      sum[h] *= shrink;
-      EACH(r, REGISTERS) EACH(j, 2) Y.at[r][2 * h + j] *= shrink;
-    }
-    EACH_SCORE {
-      float weight = power_of_two(SCORE(s) - top[h]);
-      sum[h] += weight;
-      SCORE(s) = views[h].keeps(n, j) ? weight : 0;
-    }
-    mix(Y, rounded(s), V);
   }
   EACH(h, 2) {
-    float total = along_row(sum[h], Plus{});
-    float factor = keys[h].end ? float(p.survivor_scale) / total : 0;
-    EACH(r, REGISTERS) EACH(j, 2) Y.at[r][2 * h + j] *= factor;
-    if (w.row(h) < p.queries.capacity && lane_column() == 0)
-      notes[w.row(h) * p.heads + w.head] = {top[h] + __log2f(total), 0, keys[h]};
+    float total = among_lanes<1, 4>(sum[h]);
+    float factor = keys[h].end ? __fdividef(p.survivor_scale, total) : 0;
+    EACH(n, 2 * STEPS) EACH(j, 2) Y.at[n][2 * h + j] *= factor;
+    if (w.has(h) && lane_column() == 0)
+      notes[place_of(p, w.head, w.row(h))] = {top[h] + __log2f(total), 0, keys[h]};
   }
-  w.write(y, p.queries.capacity, Y);
+  w.write_own(0, y, Y);
 }
 
-struct Slopes { Weights weights, dscores; };
+struct Slopes { Square weights, dscores; };
 
 // For 16 queries and 16 keys: the weights after dropout, and the gradient of q k^T.
-DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&queries)[2], int key,
-                     const Tile& Q, const Tile& K, const Tile& V, const Tile& dY) {
-  View views[2] = {{p, query + lane_row(), head, queries[0].keys, key},
-                   {p, query + lane_row() + 8, head, queries[1].keys, key}};
+DEVICE Slopes slopes(const Problem& p, const Query (&queries)[2], const View (&views)[2],
+                     Scores s, Scores d) {
   float scale = p.scale, survivor_scale = p.survivor_scale;
-  Scores s = dots(Q, K), d = dots(dY, V);
   EACH_SCORE {
     bool seen = views[h].sees(n, j);
     float score = !BIAS || seen ? views[h].score(SCORE(s), scale, n, j) : 0;
@@ -276,51 +95,108 @@ DEVICE Slopes slopes(const Problem& p, int head, int query, const Query (&querie
   return {rounded(s), rounded(d)};
 }
 
-// The Queries of 16 rows, from what the forward kernel noted. Those at or past `end` see no key.
-DEVICE void recall(Query (&queries)[2], const Problem& p, const Query* notes, int head, int from,
-                   int end, const Tile& Y, const Tile& dY) {
-  EACH(h, 2) {
-    int row = from + lane_row() + 8 * h;
-    queries[h] = row < end ? notes[row * p.heads + head] : Query{};
-    float delta = 0;  // the sum of dy * y, which equals that of dweights * weights
-    EACH(r, REGISTERS) EACH(j, 2) delta += half_of(dY.at[h][r], j) * half_of(Y.at[h][r], j);
-    queries[h].delta = along_row(delta, Plus{});
+// Row lane_row() + 8 h's entry on the diagonal.
+DEVICE float diagonal(const Scores& s, int h) {
+  return __shfl_sync(WARP, lane_row() % 2 ? s.at[h][2 * h + 1] : s.at[h][2 * h], lane_row() / 2, 4);
+}
+
+struct Gradients { Matrix y, q, k, v; };
+
+DEVICE void backward_by_queries(const Problem& p, Matrix q, Matrix k, Matrix v, Matrix y,
+                                const Query* notes, const Gradients& d) {
+  Line *K = lines + 3 * OWNED, *V = K + STAGE;
+  Window w(p, p.queries, blockIdx.x / 2);
+  Query queries[2];
+  EACH(h, 2) queries[h] = w.has(h) ? notes[place_of(p, w.head, w.row(h))] : Query{};
+  w.fetch_own(0, q), w.fetch_own(1, d.y), w.fetch_own(2, y);
+  Span keys[2] = {queries[0].keys, queries[1].keys};
+  Sums dQ;
+  for (Walk walk(keys[0], keys[1]); walk.has_stage(); walk.next_stage()) {
+    fetch_keys(p, w, walk, keys, K, k, V, v);
+    Tile Q = tile_of<LEFT>(w.own(0)), dY = tile_of<LEFT>(w.own(1));
+    Scores deltas = dots(dY, tile_of<RIGHT>(w.own(2)));
+    EACH(h, 2) queries[h].delta = diagonal(deltas, h);
+    for (; walk.has_tile(); walk.tile += 16) {
+      View views[2] = {own_view(p, w, walk, keys[0], 0), own_view(p, w, walk, keys[1], 1)};
+      Scores s = dots(Q, walk.read<RIGHT>(K)), dweights = dots(dY, walk.read<RIGHT>(V));
+      mix(dQ, slopes(p, queries, views, s, dweights).dscores, walk.read<MIXED>(K));
+    }
   }
+  w.write_own(0, d.q, dQ);
+}
+
+// For a window of keys: bring the stage's queries, their notes and their dropout bits. The queries
+// before row `others` take theirs from `position` on.
+DEVICE void fetch_queries(const Problem& p, int head, const Walk& walk, const Query* notes,
+                          Query* staged, int position, int others) {
+  if (int n = threadIdx.x; n < walk.staged())
+    start_copy<16>(address_of(staged + n), notes + place_of(p, head, walk.stage + n));
+  EACH(i, STAGE / 32) if (int n = 32 * i + threadIdx.x / 4; DROPOUT && n < walk.staged()) {
+    int query = walk.stage + n;
+    fetch_bits<OWNED>(kept_words[n], p, head, query, query < others ? position : 0);
+  }
+  await_copies();
+  __syncthreads();
+}
+
+DEVICE void find_deltas(Query* staged, int count, Line* dY, Line* Y) {
+  for (int first = 16 * warp(); first < count; first += OWNED) {
+    Scores deltas = dots(tile_of<LEFT>(dY, first, count), tile_of<RIGHT>(Y, first, count));
+    EACH(h, 2) {
+      float delta = diagonal(deltas, h);
+      int n = first + lane_row() + 8 * h;
+      if (n < count && lane_column() == 0) staged[n].delta = delta;
+    }
+  }
+  __syncthreads();
+}
+
+DEVICE void backward_by_keys(const Problem& p, Matrix q, Matrix k, Matrix v, Matrix y,
+                             const Query* notes, const Gradients& d) {
+  __shared__ Query staged[STAGE];
+  Line *Q = lines + 2 * OWNED, *dY = Q + STAGE, *Y = dY + STAGE;
+  Window w(p, p.keys, blockIdx.x / 2);
+  // Of the block's sequences, only the first can have begun before its first key.
+  int origin = w.first - 16 * warp();
+  if (origin >= p.keys.capacity) return;
+  int position = p.keys.positions[origin];
+  int others = p.queries.offsets[min(p.keys.index[origin] + 1, int(p.sequences))];
+  Span spans[2];
+  find_partners<false>(spans, p, w);
+  w.fetch_own(0, k), w.fetch_own(1, v);
+  Sums dK, dV;
+  for (Walk walk(spans[0], spans[1]); walk.has_stage(); walk.next_stage()) {
+    walk.fetch_stage(Q, w.head_of(q));
+    walk.fetch_stage(dY, w.head_of(d.y));
+    walk.fetch_stage(Y, w.head_of(y));
+    fetch_queries(p, w.head, walk, notes, staged, position, others);
+    find_deltas(staged, walk.staged(), dY, Y);
+    Tile K = tile_of<RIGHT>(w.own(0)), V = tile_of<RIGHT>(w.own(1));
+    for (; walk.has_tile(); walk.tile += 16) {
+      Query queries[2];
+      auto view = [&](int h) -> View {
+        int query = walk.tile + lane_row() + 8 * h, n = min(query, walk.end - 1) - walk.stage;
+        queries[h] = staged[n];
+        if (query >= walk.end) queries[h].keys.end = queries[h].keys.begin;
+        return {p, w.head, query, queries[h].keys, w.first, kept_words[n], origin};
+      };
+      View views[2] = {view(0), view(1)};
+      Scores scores = dots(walk.read<LEFT>(Q), K), dweights = dots(walk.read<LEFT>(dY), V);
+      Slopes s = slopes(p, queries, views, scores, dweights);
+      mix(dV, transposed(s.weights), walk.read<MIXED>(dY));
+      mix(dK, transposed(s.dscores), walk.read<MIXED>(Q));
+    }
+  }
+  w.write_own(0, d.k, dK);
+  w.write_own(1, d.v, dV);
 }
 
 // Odd blocks make dq by windows of queries, and even ones dk and dv by windows of keys. As both
 // kinds run at once on nearby rows, the second to read a row finds it in the cache.
-KERNEL __launch_bounds__(32 * WARPS, resident(12))
+// Launch: two blocks for each 64 rows and head; 2 OWNED + 3 STAGE Lines.
+KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 3 : 1)
 attention_backward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
                    const Query* notes, Matrix dq, Matrix dk, Matrix dv) {
-  Window w(p, blockIdx.x / 2);
-  Query queries[2];
-  if (blockIdx.x % 2) {
-    if (w.first >= p.queries.capacity) return;
-    int count = p.queries.offsets[p.sequences];
-    Tile Q = w.read(q, w.first, count), dY = w.read(dy, w.first, count);
-    recall(queries, p, notes, w.head, w.first, count, w.read(y, w.first, count), dY);
-    Span all = cover(queries[0].keys, queries[1].keys);
-    Sums dQ;
-    for (int key = all.begin; key < all.end; key += 16) {
-      Tile K = w.read(k, key, all.end), V = w.read(v, key, all.end);
-      mix(dQ, slopes(p, w.head, w.first, queries, key, Q, K, V, dY).dscores, K);
-    }
-    w.write(dq, p.queries.capacity, dQ);
-  } else {
-    if (w.first >= p.keys.capacity) return;
-    int count = p.keys.offsets[p.sequences];
-    Tile K = w.read(k, w.first, count), V = w.read(v, w.first, count);
-    Span all = cover(partners<false>(p, w.row(0)), partners<false>(p, w.row(1)));
-    Sums dK, dV;
-    for (int query = all.begin; query < all.end; query += 16) {
-      Tile Q = w.read(q, query, all.end), dY = w.read(dy, query, all.end);
-      recall(queries, p, notes, w.head, query, all.end, w.read(y, query, all.end), dY);
-      Slopes s = slopes(p, w.head, query, queries, w.first, Q, K, V, dY);
-      mix(dV, transposed(s.weights), dY);
-      mix(dK, transposed(s.dscores), Q);
-    }
-    w.write(dk, p.keys.capacity, dK);
-    w.write(dv, p.keys.capacity, dV);
-  }
+  if (blockIdx.x % 2) backward_by_queries(p, q, k, v, y, notes, {dy, dq, dk, dv});
+  else backward_by_keys(p, q, k, v, y, notes, {dy, dq, dk, dv});
 }

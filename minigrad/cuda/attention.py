@@ -18,11 +18,12 @@ from minigrad.cuda.launching import (
     ceil_div,
     compute_capability,
     dense,
+    empty,
     program,
     with_dense_rows,
 )
 
-WARPS = 2
+OWNED = 64  # rows, as in windows.cuh
 
 _shared_gradients: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
@@ -32,11 +33,13 @@ def attention_forward(
     q: Array, k: Array, v: Array, bias: Array | None, how: Any
 ) -> tuple[Array, Array]:
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
-    if problem := long_attention.problem_for(q, bias, how):
+    q, k, v = map(_readable, (q, k, v))
+    if problem := long_attention.problem_for(q, k, v, bias, how):
         return long_attention.forward(problem, q, k, v)
-    y, notes = cupy.empty(q.shape, q.dtype), cupy.empty((len(q), 4 * q.shape[1]), float32)
-    arrays = *map(_readable, (q, k, v)), y, notes
-    _launch(kernels, "attention_forward", _blocks(q), bias, how, *arrays)
+    y, notes = empty(q.shape, q.dtype), empty((q.shape[1], 4 * len(q)), float32)
+    arrays = q, k, v, y, notes
+    lines = OWNED + 2 * _stage(q)
+    _launch(kernels, "attention_forward", _blocks(q), lines, bias, how, *arrays)
     return y, notes
 
 
@@ -55,11 +58,13 @@ def attention_backward(
     kernels, bias = _kernels(q, k, bias, how), dense(bias, float32)
     require(not with_dbias, "the kernels give no gradient for the bias")
     require(isinstance(notes, cupy.ndarray), "the formula ran the forward pass")
-    if problem := long_attention.problem_for(q, bias, how):
+    q, k, v = map(_readable, (q, k, v))
+    if problem := long_attention.problem_for(q, k, v, bias, how):
         return *long_attention.backward(problem, q, k, v, y, dy, notes), None
     dq, dk, dv = _gradients_for(q, k, v)
-    arrays = *map(_readable, (q, k, v, y, dy)), notes, dq, dk, dv
-    _launch(kernels, "attention_backward", 2 * max(_blocks(q), _blocks(k)), bias, how, *arrays)
+    arrays = q, k, v, _readable(y), _readable(dy), notes, dq, dk, dv
+    blocks, lines = 2 * max(_blocks(q), _blocks(k)), 2 * OWNED + 3 * _stage(q)
+    _launch(kernels, "attention_backward", blocks, lines, bias, how, *arrays)
     return dq, dk, dv, None
 
 
@@ -69,37 +74,45 @@ def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
     require(compute_capability() >= 80, "the kernels need compute capability 8.0")
     require(0 < width <= 128 and width % 4 == 0, "a head's width must be 4, 8, ... 128")
     require(max(len(q), len(k)) * q.shape[1] < 2**31 - 64, "there are too many rows")
-    switches = {
-        "CAUSAL": how.mask.causal,
-        "DROPOUT": how.bits is not None,
-        "BIAS": bias is not None,
-    }
-    return program("attention", T=q.dtype, WIDTH=width, WARPS=WARPS, **switches)
+    switches = {"DROPOUT": how.bits is not None, "BIAS": bias is not None}
+    return program("attention", T=q.dtype, WIDTH=width, STAGE=_stage(q), **switches)
 
 
 def _blocks(x: Array) -> int:
-    """Enough for a warp to each window and head."""
-    return ceil_div(ceil_div(len(x), 16) * x.shape[1], WARPS)
+    return ceil_div(len(x), OWNED) * x.shape[1]
+
+
+def _stage(q: Array) -> int:
+    """Three blocks of narrow heads fit in Hopper's shared memory, and one of wide heads in any."""
+    return 128 if q.shape[2] <= 64 else 64
 
 
 def _launch(
-    kernels: Program, name: str, blocks: int, bias: Array | None, how: Any, *arrays: Array
+    kernels: Program,
+    name: str,
+    blocks: int,
+    lines: int,
+    bias: Array | None,
+    how: Any,
+    *arrays: Array,
 ) -> None:
     """A 3-d array goes as a Matrix."""
-    heads = arrays[0].shape[1]
+    _, heads, width = arrays[0].shape
     queries, keys = how.mask.queries, how.mask.keys
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
-        "15q2d",
+        "16q2d",
         *(*map(_pointer, sides[0]), len(queries.index), queries.max_length),
         *(*map(_pointer, sides[1]), len(keys.index), keys.max_length),
         *(_pointer(how.bits), _pointer(bias), len(queries.offsets) - 1, heads),
         ceil_div(keys.max_length, 32),
+        bool(how.mask.causal),
         how.scale,
         how.survivor_scale,
     )
     arguments = [as_matrix(x) if x.ndim == 3 else x for x in arrays]
-    kernels.launch(name, blocks, 32 * WARPS, problem, *arguments)
+    line_bytes = max(32, 2 << (width - 1).bit_length())  # PITCH in tiles.cuh
+    kernels.launch(name, blocks, 128, problem, *arguments, shared=lines * line_bytes)
 
 
 def _pointer(x: Array | None) -> int:
@@ -107,7 +120,7 @@ def _pointer(x: Array | None) -> int:
 
 
 def _readable(x: Array) -> Array:
-    return with_dense_rows(x, 16 if x.shape[2] % 32 == 0 else 8)
+    return with_dense_rows(x, 16 if x.shape[2] % 8 == 0 else 8)
 
 
 def _gradients_for(*inputs: Array) -> list[Array]:
@@ -122,7 +135,7 @@ def _gradients_for(*inputs: Array) -> list[Array]:
     gradients = []
     for run in runs:
         rows, heads, width = run[0].shape
-        whole = cupy.empty((rows, len(run), heads, width), run[0].dtype)
+        whole = empty((rows, len(run), heads, width), run[0].dtype)
         if len(run) > 1 and rows > 1:
             _shared_gradients[whole.data.ptr] = whole
         gradients += [whole[:, n] for n in range(len(run))]
@@ -134,15 +147,11 @@ def split_backward(dys: Sequence[Array], axis: int) -> Array:
     whole = _shared_gradients.get(dys[0].data.ptr)
     if whole is not None and axis == 1 and sum(dy.size for dy in dys) == whole.size:
         shape = len(dys[0]), sum(dy.shape[1] for dy in dys), *dys[0].shape[2:]
-        joined, start = whole.reshape(shape), 0
+        joined, start = whole.reshape(shape), whole.data.ptr
         for dy in dys:
-            if _layout(dy) != _layout(joined[:, start : start + dy.shape[1]]):
+            if dy.data.ptr != start or dy.strides != joined.strides:
                 break
-            start += dy.shape[1]
+            start += dy.shape[1] * dy.strides[1]
         else:
             return joined
     return cupy.concatenate(dys, axis)
-
-
-def _layout(x: Array) -> tuple[object, ...]:
-    return x.data.ptr, x.shape, [s for s, n in zip(x.strides, x.shape, strict=True) if n > 1]

@@ -32,7 +32,7 @@ HIDDEN = -1e30
 class Settings(NamedTuple):
     mask: Mask
     scale: float
-    bits: Variable | None  # dropout's, for (query row, head, key position)
+    bits: Variable | None  # dropout's, for (head, query row, key position)
     survivor_scale: float
     equal_lengths: bool  # known without looking: every sequence has its side's max_length
 
@@ -182,13 +182,14 @@ def _pack(padded: list[Variable], groups_rows: list[Variable], like: Variable) -
 def _dropout_factors(q: Variable, how: Settings, groups: list[Group]) -> list[Variable | None]:
     if how.bits is None:
         return [None] * len(groups)
-    kept = _pad(unpack(how.bits, _dropout_shape(q, how.mask)), [g.query_rows for g in groups])
+    flags = unpack(how.bits, _dropout_shape(q, how.mask)).transpose(0, 1)
+    kept = _pad(flags, [g.query_rows for g in groups])
     scale = widen(q.new_zeros(())) + how.survivor_scale
     return [x[..., : g.key_rows.shape[1]] * scale for x, g in zip(kept, groups, strict=True)]
 
 
 def _dropout_shape(q: Variable, mask: Mask) -> tuple[int, int, int]:
-    return q.shape[0], q.shape[1], -(-mask.keys.max_length // 32) * 32
+    return q.shape[1], q.shape[0], -(-mask.keys.max_length // 32) * 32
 
 
 def packed_attention(
@@ -204,7 +205,7 @@ def packed_attention(
     """Attention within each packed sequence: (N, H, W), (M, H, W), (M, H, W) -> (N, H, W).
 
     `bias` (H, longest query, longest key) is added to the scores by head and by the positions in
-    the sequence, and must be finite. Spare rows are never read. Their outputs and gradients are
+    the sequence, and must be finite. Spare rows may hold anything. Their outputs and gradients are
     zero, as is the output of a query that has no key.
     """
     name = "packed_attention"

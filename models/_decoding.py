@@ -40,8 +40,9 @@ class Cache(dict[nn.Module, tuple[Variable, ...]]):
         return self.targets[layer]
 
     def make_room(self, used: int, size: int) -> None:
-        for layer, (k, v) in self.targets.items():
-            self.targets[layer] = _grown(k[:used], size), _grown(v[:used], size)
+        for layer, pair in self.targets.items():
+            k, v = (_padded(x[:used], 0, size, *x.shape[1:]) for x in pair)
+            self.targets[layer] = k, v
 
 
 # (memory, cache, ids, position) -> logits
@@ -111,12 +112,6 @@ def _run(
 def _numbered(real: Variable) -> Variable:
     """Each real cell's place in the flattened matrix, and -1 for the others."""
     return F.where(real, mg.arange(real.numel(), device=real.device).reshape(real.shape), -1)
-
-
-def _grown(x: Variable, rows: int) -> Variable:
-    y = x.new_zeros(rows, *x.shape[1:])
-    y[: len(x)] = x
-    return y
 
 
 def _padded(x: Variable, fill: int, *shape: int) -> Variable:

@@ -36,7 +36,7 @@ class Attention(nn.Module):
 
     def split_heads(self, x: Variable, parts: int) -> tuple[Variable, ...]:
         """(..., parts * D) -> that many views (..., H, W)."""
-        return tuple(part.unflatten(-1, (self.heads, -1)) for part in x.chunk(parts, -1))
+        return x.unflatten(-1, (parts * self.heads, -1)).chunk(parts, -2)
 
     def attend(
         self, q: Variable, k: Variable, v: Variable, mask: Mask | Variable | None
@@ -112,7 +112,7 @@ class FeedForward(nn.Module):
         self.narrow = linear(hidden_width, width, bias=False)
 
     def forward(self, x: Variable) -> Variable:
-        return self.narrow(F.linear_relu(x, self.widen.weight, self.widen.bias))
+        return F.feed_forward(x, self.widen.weight, self.widen.bias, self.narrow.weight)
 
 
 class Join(nn.AddLayerNorm):
@@ -287,13 +287,13 @@ class Transformer(nn.Module):
 
     def _embed(self, table: Variable, ids: Variable, place: Place, max_length: int) -> Variable:
         x = F.embedding(ids, table)
+        # Under autocast the residual stream is 16-bit too, which halves what the norms read.
+        if (dtype := mg.get_autocast_dtype()) is not None and x.dtype != mg.float64:
+            x = x.to(dtype)
         waves: Variable | float = 0.0
         if self.sinusoidal_positions:
             waves = F.embedding(place.positions, sinusoids(max(max_length, 1), x))
-        x = scale_and_add(x, math.sqrt(table.shape[1]), waves)
-        # Under autocast the residual stream is 16-bit too, which halves what the norms read.
-        dtype = mg.get_autocast_dtype()
-        return x if dtype is None or x.dtype == mg.float64 else x.to(dtype)
+        return scale_and_add(x, math.sqrt(table.shape[1]), waves)
 
 
 def linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.0) -> nn.Linear:
@@ -318,7 +318,12 @@ def scale_and_add(x: Variable, scale: float, y: Variable | float) -> Variable:
 
 def sinusoids(count: int, like: Variable) -> Variable:
     """(count, D): sines, then cosines, at wavelengths from 2 pi to 10000 * 2 pi."""
-    half = like.shape[-1] // 2
-    frequencies = 10000 ** (mg.arange(half, dtype=mg.float64, device=like.device) / -half)
-    angles = mg.arange(count, device=like.device).unsqueeze(1) * frequencies
-    return F.cat([angles.sin(), angles.cos()], 1).to(like.dtype)
+    width = like.shape[-1]
+    rows, columns = (mg.arange(n, dtype=mg.float64, device=like.device) for n in (count, width))
+    return wave(rows.unsqueeze(1), columns, width / 2).to(like.dtype)
+
+
+@mg.fuse
+def wave(position: Variable, column: Variable, half: float) -> Variable:
+    angle = position * 10000 ** (F.where(column < half, column, column - half) / -half)
+    return F.where(column < half, angle.sin(), angle.cos())

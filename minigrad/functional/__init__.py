@@ -17,6 +17,7 @@ from minigrad.functional.dropping import dropout_with_mask as dropout_with_mask
 from minigrad.functional.entropy import cross_entropy as cross_entropy
 from minigrad.functional.entropy import linear_cross_entropy as linear_cross_entropy
 from minigrad.functional.gathered import gathered_attention as gathered_attention
+from minigrad.functional.hidden import feed_forward as feed_forward
 from minigrad.functional.images import *
 from minigrad.functional.labels import *
 from minigrad.functional.linalg import lstsq as lstsq

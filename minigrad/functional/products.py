@@ -131,13 +131,17 @@ def _linear(
     return y.reshape(*x.shape[:-1], len(weight))
 
 
-def check_linear(name: str, x: Variable, weight: Variable, bias: Variable | None) -> None:
+def check_linear(
+    name: str, x: Variable, weight: Variable, bias: Variable | None, features: int | None = None
+) -> None:
+    """With `features`, the layer's input is x brought to that width."""
+    shape = x.shape if features is None else (*x.shape[:-1], features)
     check_floats(name, x, weight, bias)
     if weight.ndim != 2:
         raise ValueError(f"{name}: weight must be a matrix, but has shape {weight.shape}")
-    if x.shape[-1:] != weight.shape[1:]:
+    if shape[-1:] != weight.shape[1:]:
         raise ValueError(
-            f"{name}: the input has shape {x.shape}, but the weight takes {weight.shape[1]} "
+            f"{name}: the input has shape {shape}, but the weight takes {weight.shape[1]} "
             "features. Check in_features, or the layer that produced the input."
         )
     check_shape(name, "bias", bias, weight.shape[:1])

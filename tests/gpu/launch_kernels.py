@@ -47,7 +47,9 @@ def rows():
         backward(sum(joined) + F.layer_norm(x, width))
         backward(x.softmax(1) + x.log_softmax(1) + F.dropout(x, 0.25))
         x.detach().topk(5, 1)
-    for classes in (1000, 32768):
+    for count in (70, 20_001):
+        backward(F.feed_forward(randn(count, 8), randn(136, 8), randn(136), randn(392, 136)))
+    for classes in (1000, 32768, 50_257):
         labels = mg.randint(0, classes, (20,), device=DEVICE)
         backward(F.cross_entropy(randn(20, classes), labels, label_smoothing=0.1))
     backward(F.embedding(mg.randint(0, 300, (5001,), device=DEVICE), randn(300, 64)))

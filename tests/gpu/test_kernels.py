@@ -74,7 +74,9 @@ def with_nan_in_spare_rows(sequences, *shape, dtype):
 @pytest.mark.parametrize(
     ("width", "dtype", "dropout"),
     [
+        (12, mg.bfloat16, 0.2),
         (16, mg.bfloat16, 0.0),
+        (124, mg.float16, 0.0),
         (24, mg.float16, 0.2),
         (32, mg.bfloat16, 0.0),
         (64, mg.bfloat16, 0.2),
@@ -88,6 +90,15 @@ def test_attention(agree, kind, width, dtype, dropout):
     mask = mg.Mask(queries, keys, causal=kind == "causal")
     inputs = [with_nan_in_spare_rows(s, 3, width, dtype=dtype) for s in (queries, keys, keys)]
     agree(lambda q, k, v: F.packed_attention(q, k, v, mask, dropout), *inputs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("width", [64, 128])
+def test_attention_with_dropout_over_many_stages(agree, causal, width):
+    queries, keys = packing([3, 401, 0, 77, 290, 64]), packing([260, 333, 9, 45, 500, 0])
+    mask = mg.Mask(queries, keys, causal)
+    inputs = [with_nan_in_spare_rows(s, 2, width, dtype=mg.float16) for s in (queries, keys, keys)]
+    agree(lambda q, k, v: F.packed_attention(q, k, v, mask, 0.3), *inputs)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -121,12 +132,33 @@ def test_attention_without_a_mask(agree, causal, queries, keys):
     assert any("attention_backward" in call.formula for call in calls)
 
 
-def test_attention_writes_the_gradient_of_a_fused_projection_in_one_piece(agree, monkeypatch):
+def test_long_attention_reads_a_fused_projection_where_it_lies(agree, monkeypatch):
+    from minigrad.cuda import long_attention
+
+    def attend(x):
+        q, k, v = (piece.transpose(1, 2) for piece in x.unbind(2))
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def noted(problem, *arrays, forward=long_attention.forward):
+        strides.add(problem.row_strides)
+        return forward(problem, *arrays)
+
+    strides = set()
+    monkeypatch.setattr(long_attention, "forward", noted)
+    agree(attend, randn(3, 520, 3, 2, 64, dtype=mg.bfloat16))
+    assert strides == {(3 * 2 * 64,) * 3}
+
+
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_attention_writes_the_gradient_of_a_fused_projection_in_one_piece(
+    agree, monkeypatch, heads_first
+):
     sequences = packing([20, 3, 40])
     x = with_nan_in_spare_rows(sequences, 3 * 2 * 32, dtype=mg.bfloat16)
 
     def attend(x):
-        q, k, v = (piece.unflatten(1, (2, 32)) for piece in x.chunk(3, 1))
+        pieces = (x.unflatten(1, (6, 32)) if heads_first else x).chunk(3, 1)
+        q, k, v = (piece.reshape(-1, 2, 32) for piece in pieces)
         return F.packed_attention(q, k, v, mg.Mask(sequences, sequences))
 
     agree(attend, x)
@@ -170,6 +202,17 @@ def test_linear(agree, dtype):
         agree(F.linear_relu, *[(v.detach() * 2).long().to(v).requires_grad_() for v in (x, w, b)])
 
 
+@pytest.mark.parametrize("dtype", [mg.bfloat16, mg.float16, mg.float32])
+@pytest.mark.parametrize(
+    ("rows", "hidden", "outputs"),
+    [(1, 8, 8), (301, 248, 72), (70, 30, 8), (5001, 2056, 392), (129, 17_000, 64)],
+)
+def test_feed_forward(agree, rows, hidden, outputs, dtype):
+    first = [(randn(*s).detach() * 2).long() for s in [(rows, 16), (hidden, 16), (hidden,)]]
+    first = [(x / 8).to(dtype).requires_grad_() for x in first]  # sums that round to no other sign
+    agree(F.feed_forward, *first, randn(outputs, hidden, dtype=dtype), randn(outputs, dtype=dtype))
+
+
 @pytest.mark.parametrize(("inputs", "outputs"), [(512, 512), (512, 2048)])
 def test_linear_at_sizes_for_which_a_tile_is_preferred(agree, inputs, outputs):
     shapes = (8192, inputs), (outputs, inputs), (outputs,)
@@ -185,7 +228,14 @@ def test_softmax_and_dropout(agree, dtype):
 
 @pytest.mark.parametrize(
     ("classes", "dtype"),
-    [(7, mg.float64), (1000, mg.float16), (9713, mg.float32), (32768, mg.bfloat16)],
+    [
+        (7, mg.float64),
+        (1000, mg.float16),
+        (9713, mg.float32),
+        (32768, mg.bfloat16),
+        (50_257, mg.bfloat16),
+        (40_000, mg.float16),
+    ],
 )
 def test_cross_entropies(agree, classes, dtype, monkeypatch):
     labels = integers(classes, 70)

@@ -1,5 +1,6 @@
 """Every kernel compiles with NVRTC for each architecture. This needs no GPU."""
 
+import re
 from importlib.resources import files
 
 import pytest
@@ -19,4 +20,20 @@ def test_every_file_is_listed():
 )
 def test_compiles_without_warnings(file, architecture, compile_cuda):
     for constants in SPECIALISATIONS[file]:
-        assert compile_cuda(specialised(file, **constants), architecture) == "", constants
+        assert compile_cuda(specialised(file, **constants), architecture)[0] == "", constants
+
+
+@pytest.mark.parametrize(
+    ("file", "kernel"),
+    [
+        ("attention", "attention_forward"),
+        ("attention", "attention_backward"),
+        ("hidden", "hidden_backward"),
+        ("layer_norm", "layer_norm_forward"),
+    ],
+)
+def test_results_are_stored_16_bytes_at_a_time(file, kernel, compile_cuda):
+    _, ptx = compile_cuda(specialised(file, **SPECIALISATIONS[file][0]), 90)
+    body = ptx.split(f".entry {kernel}(")[1].split(".entry")[0]
+    assert set(re.findall(r"st\.global\.(\w+)", body)) == {"v4"}
+    assert not re.findall(r"ld\.shared\.\w8", body)

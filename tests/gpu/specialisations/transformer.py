@@ -8,15 +8,16 @@ def norm(x, total, real, **constants):
 
 SPECIALISATIONS |= {
     "attention": [
-        {"T": bfloat16, "WIDTH": 64, "CAUSAL": False, "DROPOUT": True, "BIAS": False, "WARPS": 2},
-        {"T": float16, "WIDTH": 24, "CAUSAL": True, "DROPOUT": False, "BIAS": True, "WARPS": 2},
-        {"T": bfloat16, "WIDTH": 128, "CAUSAL": True, "DROPOUT": True, "BIAS": False, "WARPS": 2},
+        {"T": bfloat16, "WIDTH": 64, "DROPOUT": True, "BIAS": False, "STAGE": 128},
+        {"T": float16, "WIDTH": 24, "DROPOUT": False, "BIAS": True, "STAGE": 128},
+        {"T": bfloat16, "WIDTH": 128, "DROPOUT": True, "BIAS": False, "STAGE": 64},
     ],
     "columns": each_float(PACK=8),
     "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],
-    "cross_entropy": each_float(PACK=8, TEAM=1024),
+    "cross_entropy": each_float(PACK=8, TEAM=256, HELD=4),
     "elementwise": [{"RANK": 3, "PACK": 4, "Count": int64}],
     "gathered": each_float(WIDTH=24, PACK=8, TEAM=4),
+    "hidden": [{"T": dtype, "STAGES": 5} for dtype in (bfloat16, float16)],
     "layer_norm": [
         norm(bfloat16, bfloat16, float32, ADD=True, WIDTH=512, PACK=8, TEAM=32),
         norm(float16, float32, float32, ADD=True, WIDTH=8192, PACK=8, TEAM=256),
@@ -32,3 +33,4 @@ SPECIALISATIONS |= {
     "update": each_float(TENSORS=64, CHUNK=8192),
 }
 OLDEST["attention"] = 80  # before that, its launcher leaves the work to the formula
+OLDEST["hidden"] = 90

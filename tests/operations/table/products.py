@@ -23,6 +23,21 @@ for x in [(2, 3, 4), (4,), (0, 4)]:
         (3,),
         torch=lambda F, *a: F.linear(*a).relu(),
     )
+    row(
+        f"feed_forward {x}",
+        call("feed_forward"),
+        *(x, (5, 4), (5,), (3, 5), (3,)),
+        torch=lambda F, x, w1, b1, w2, b2: F.linear(F.linear(x, w1, b1).relu(), w2, b2),
+    )
+row(
+    "feed_forward without biases",
+    lambda F, x, w1, w2: F.feed_forward(x, w1, None, w2),
+    *((2, 8), (8, 8), (8, 8)),
+    torch=lambda F, x, w1, w2: F.linear(F.linear(x, w1).relu(), w2),
+)
+refuses(
+    "feed_forward", ValueError, "takes 4 features", call("feed_forward"), (4,), (5, 4), (5,), (3, 4)
+)
 row("linear without bias", call("linear"), (2, 4), (3, 4))
 refuses("matmul", ValueError, r"shape \(2, 3\) by shape \(2, 3\)", call("matmul"), (2, 3), (2, 3))
 refuses("matmul types", TypeError, "float64 by int64", call("matmul"), (2,), labels(2, 2))

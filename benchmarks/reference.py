@@ -51,7 +51,7 @@ def _share_relus(training: Training, batch: Any, peer: Any) -> Figures:
     a deep network's gradients a third off, in any framework, and a real error could hide in that.
     """
     passed: deque[Any] = deque()
-    figures = {"relus_that_differ": 0.0}  # the share, in the worst layer
+    figures: Figures = {"relus_that_differ": 0.0}  # the share, in the worst layer
 
     def note(layer: Any, inputs: Any, y: mg.Variable) -> None:
         passed.append(_tensor(y > 0))
@@ -60,6 +60,8 @@ def _share_relus(training: Training, batch: Any, peer: Any) -> Figures:
         ours = passed.popleft().to(y.device)
         share = round((ours != (y > 0)).float().mean().item(), 4)
         figures["relus_that_differ"] = max(figures["relus_that_differ"], share)
+        if share > 0.03:  # more than rounding explains
+            figures["failed"] = f"{share:.0%} of a layer's ReLUs pass other elements"
         return inputs[0] * ours
 
     with ExitStack() as hooks, training.arithmetic, mg.no_grad():

@@ -112,7 +112,10 @@ class FeedForward(nn.Module):
         self.narrow = linear(hidden_width, width, bias=False)
 
     def forward(self, x: Variable) -> Variable:
-        return F.feed_forward(x, self.widen.weight, self.widen.bias, self.narrow.weight)
+        widen, narrow = self.widen, self.narrow
+        if widen._is_plain(nn.Linear) and narrow._is_plain(nn.Linear):
+            return F.feed_forward(x, widen.weight, widen.bias, narrow.weight, narrow.bias)
+        return narrow(widen(x).relu())
 
 
 class Join(nn.AddLayerNorm):
@@ -288,12 +291,14 @@ class Transformer(nn.Module):
     def _embed(self, table: Variable, ids: Variable, place: Place, max_length: int) -> Variable:
         x = F.embedding(ids, table)
         # Under autocast the residual stream is 16-bit too, which halves what the norms read.
-        if (dtype := mg.get_autocast_dtype()) is not None and x.dtype != mg.float64:
+        dtype = mg.get_autocast_dtype()
+        dtype = x.dtype if dtype is None or x.dtype == mg.float64 else dtype
+        if dtype == mg.bfloat16:  # In float16, the gradient could overflow as it is scaled.
             x = x.to(dtype)
         waves: Variable | float = 0.0
         if self.sinusoidal_positions:
             waves = F.embedding(place.positions, sinusoids(max(max_length, 1), x))
-        return scale_and_add(x, math.sqrt(table.shape[1]), waves)
+        return scale_and_add(x, math.sqrt(table.shape[1]), waves).to(dtype)
 
 
 def linear(inputs: int, outputs: int, bias: bool = True, gain: float = 1.0) -> nn.Linear:

@@ -14,7 +14,7 @@ _scratch.run(np.seterr, all="ignore")
 
 
 def is_quiet() -> bool:
-    """Whether this is inside `quietly`, as all that an operation or a backward pass calls is."""
+    """True inside `quietly`, and so within an operation, until an `np.errstate` is entered."""
     return _settings.get() is _QUIET
 
 

@@ -75,11 +75,17 @@ def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
     require(0 < width <= 128 and width % 4 == 0, "a head's width must be 4, 8, ... 128")
     require(max(len(q), len(k)) * q.shape[1] < 2**31 - 64, "there are too many rows")
     switches = {"DROPOUT": how.bits is not None, "BIAS": bias is not None}
-    return program("attention", T=q.dtype, WIDTH=width, STAGE=_stage(q), **switches)
+    return program(
+        "attention", T=q.dtype, WIDTH=width, PITCH=_pitch(q), STAGE=_stage(q), **switches
+    )
 
 
 def _blocks(x: Array) -> int:
     return ceil_div(len(x), OWNED) * x.shape[1]
+
+
+def _pitch(q: Array) -> int:
+    return max(32, 2 << (q.shape[2] - 1).bit_length())
 
 
 def _stage(q: Array) -> int:
@@ -97,7 +103,7 @@ def _launch(
     *arrays: Array,
 ) -> None:
     """A 3-d array goes as a Matrix."""
-    _, heads, width = arrays[0].shape
+    heads = arrays[0].shape[1]
     queries, keys = how.mask.queries, how.mask.keys
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
@@ -111,8 +117,7 @@ def _launch(
         how.survivor_scale,
     )
     arguments = [as_matrix(x) if x.ndim == 3 else x for x in arrays]
-    line_bytes = max(32, 2 << (width - 1).bit_length())  # PITCH in tiles.cuh
-    kernels.launch(name, blocks, 128, problem, *arguments, shared=lines * line_bytes)
+    kernels.launch(name, blocks, 128, problem, *arguments, shared=lines * _pitch(arrays[0]))
 
 
 def _pointer(x: Array | None) -> int:

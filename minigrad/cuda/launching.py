@@ -47,7 +47,7 @@ class Program:
         """Launch at least `count` threads in a line."""
         if count:
             report("launch")
-            self._kernel(name, 0)((-(-count // THREADS),), (THREADS,), args)
+            self._kernel(name, 0)((ceil_div(count, THREADS),), (THREADS,), args)
 
 
 @cache

@@ -34,16 +34,18 @@ KERNEL normal(const i64* key, float* y, i64 count) {
   if (i < count) y[i] = radius * cospif(2 * below_one(bits.y));
 }
 
-__device__ unsigned blocks_with_key;  // 0 between launches
-
 // random_bits: each bit is set if its 16 random bits reach the threshold. It takes its own key,
-// which saves every dropout a launch. Launch: a thread for a word, and at least one block.
+// which saves every dropout a launch: the blocks count themselves in the draws' bits from 40 up,
+// and the last puts the next number there. Launch: a thread for a word, and at least one block.
 KERNEL random_bits(i64* state, unsigned* words, i64 count, i64 threshold) {
   __shared__ i64 key[2];
-  if (threadIdx.x == 0) key[0] = state[0], key[1] = state[1];
+  if (threadIdx.x == 0) {
+    auto draws = reinterpret_cast<unsigned long long*>(state + 1);
+    unsigned long long one_block = 1ull << 40, before = atomicAdd(draws, one_block);
+    key[0] = state[0], key[1] = before % one_block;
+    if (before / one_block == gridDim.x - 1) atomicExch(draws, key[1] + 1);
+  }
   __syncthreads();
-  if (threadIdx.x == 0 && atomicInc(&blocks_with_key, gridDim.x - 1) == gridDim.x - 1)
-    state[1] = key[1] + 1;
   i64 word = thread_in_grid();
   if (word >= count) return;
   // The 32 comparisons go side by side, from the numbers' lowest bit to their highest.

@@ -34,8 +34,8 @@ def specialised(file: str, **constants: DType | int) -> str:
 
 
 def options_for(text: str) -> tuple[str, ...]:
-    """CuPy adds the card's own architecture after these, and NVRTC then keeps to "sm_90a"."""
-    return ("-std=c++17", "-arch=sm_90a") if "wgmma" in text else ("-std=c++17",)
+    """CuPy adds the card's own architecture after these, and NVRTC from 12.9 keeps to sm_90a."""
+    return ("-std=c++17", "-arch=sm_90a") if '#line 1 "hopper.cuh"' in text else ("-std=c++17",)
 
 
 def _text(name: str) -> str:

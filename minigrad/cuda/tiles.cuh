@@ -1,5 +1,6 @@
 // Tiles of 16 rows for tensor cores, and their way through shared memory (sm_80 and later).
-// Specialised by T (bf16 or f16) and WIDTH, the length of a row: a multiple of 4.
+// Specialised by T (bf16 or f16) and WIDTH, the length of a row: a multiple of 4; and by PITCH,
+// its bytes in shared memory: a power of two from 32.
 //
 // Global memory is only ever read and written a whole row at a time. The cache serves a fixed
 // number of requests a cycle, however few bytes each asks for.
@@ -11,15 +12,14 @@ struct Matrix { T* data; i64 stride; };
 
 // A row in shared memory, filled up with zeros. Its pieces of 16 bytes change places, so
 // that 8 rows spread over all banks. Padding would do that too, but would split each copy in two.
-constexpr unsigned PITCH = STEPS <= 2 ? 32 * STEPS : STEPS <= 4 ? 128 : 256;
 struct alignas(PITCH) Line { char bytes[PITCH]; };
 
 DEVICE unsigned swizzle(unsigned row) {
-  return 16 * (row / max(128 / PITCH, 1u) % min(PITCH / 16, 8u));
+  return 16 * (row / max(128 / PITCH, 1) % min(PITCH / 16, 8));
 }
 
 DEVICE unsigned address_in(const Line* lines, int row, int column) {
-  return address_of(lines) + row * PITCH + (2 * column ^ swizzle(row));
+  return address_of(lines) + row * PITCH + ((2 * column) ^ swizzle(row));
 }
 
 // The address so many rows further down, where their number shares no bit with the row's.
@@ -81,7 +81,7 @@ DEVICE void write(Matrix x, int first, int count, const Sums& sums, Line* lines)
   __syncwarp();
   unsigned address = address_in(lines, lane_row(), 2 * lane_column());
   EACH(n, 2 * STEPS) EACH(h, 2)
-    shared_at<unsigned>(below(address ^ 16 * n, 8 * h)) =
+    shared_at<unsigned>(below(address ^ (16 * n), 8 * h)) =
         pair_of<T>(sums.at[n][2 * h], sums.at[n][2 * h + 1]);
   __syncwarp();
   each_piece<32, 16>(lines, x, first, count, [](unsigned from, T* to, bool inside) {
@@ -104,7 +104,7 @@ DEVICE Tile tile_of(Line* lines, int first = 0, int end = 16) {
 #define LOAD(order) \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" order ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])                           \
-               : "r"(address ^ 32 * step) : "memory")
+               : "r"(address ^ (32 * step)) : "memory")
     if (ROLE == MIXED) LOAD(".trans");
     else LOAD("");
   }

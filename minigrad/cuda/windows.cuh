@@ -22,7 +22,10 @@ struct Problem {
 struct Span { int begin, end; };  // rows of the other side; {0, 0} if there are none
 
 extern __shared__ Line lines[];
-__shared__ unsigned kept_words[STAGE][6];  // see `fetch_bits`
+
+// 128 of a query's dropout bits lie within WORDS words. They are read two at a time.
+constexpr int WORDS = 5;
+__shared__ unsigned kept_words[STAGE][WORDS + 1];
 
 DEVICE int warp() { return threadIdx.x / 32; }
 
@@ -107,11 +110,10 @@ struct Walk {
   DEVICE Tile read(Line* from) const { return tile_of<ROLE>(from, tile - stage, end - stage); }
 };
 
-// A query's dropout bits for 64 or 128 KEYS from `position` on, in whole words: at most five.
-// Four lanes share the work.
+// Four lanes bring a query's dropout bits for 64 or 128 KEYS from `position` on, in whole words.
 template <int KEYS>
 DEVICE void fetch_bits(unsigned* to, const Problem& p, int head, int query, int position) {
-  int first = max(position, 0) / 32, count = min(int(p.words) - first, 5);
+  int first = max(position, 0) / 32, count = min(int(p.words) - first, WORDS);
   const unsigned* words = p.bits + i64(place_of(p, head, query)) * int(p.words) + first;
   EACH(i, KEYS / 64) if (int word = 4 * i + lane_column(); word < count)
     start_copy<4>(address_of(to + word), words + word);
@@ -126,7 +128,7 @@ struct View {
               const unsigned* words, int origin) {
     int position = first - keys.begin;
     int from = min(max(-position, 0), 16), to = min(max(keys.end - first, 0), 16);
-    seen = (1u << to) - (1u << from) >> 2 * lane_column();
+    seen = ((1u << to) - (1u << from)) >> (2 * lane_column());
     if (BIAS && from < to) {
       i64 line = head * p.queries.max_length + p.queries.positions[query];
       biases = p.bias + line * p.keys.max_length + position + 2 * lane_column();
@@ -138,8 +140,8 @@ struct View {
     }
   }
 
-  DEVICE bool sees(int n, int j) const { return seen >> 8 * n + j & 1; }
-  DEVICE bool keeps(int n, int j) const { return kept >> 8 * n + j & 1; }
+  DEVICE bool sees(int n, int j) const { return (seen >> (8 * n + j)) & 1; }
+  DEVICE bool keeps(int n, int j) const { return (kept >> (8 * n + j)) & 1; }
 
   // A seen key's score, as an exponent of 2.
   DEVICE float score(float dot, float scale, int n, int j) const {

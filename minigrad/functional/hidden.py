@@ -45,6 +45,8 @@ class FeedForward(Function):
             hidden = Linear.apply(x, weight1, bias1, True)
         dbias2 = aside(bias_backward, dy) if needs_bias2 else None
         dweight2 = aside(Product.apply, dy.mT, hidden, weight2.dtype) if needs_weight2 else None
+        if not (needs_x or needs_weight1 or needs_bias1):
+            return None, None, None, dweight2, dbias2
         dz, terms = hidden_backward(dy, second, hidden)
         dbias1 = aside(bias_backward, terms) if needs_bias1 else None
         dweight1 = aside(Product.apply, dz.mT, x, weight1.dtype) if needs_weight1 else None
@@ -66,7 +68,7 @@ def feed_forward(
     bias2: Variable | None = None,
 ) -> Variable:
     """linear(linear_relu(input, weight1, bias1), weight2, bias2), with a quicker gradient."""
-    check_linear("feed_forward", input, weight1, bias1)
-    check_linear("feed_forward", input, weight2, bias2, features=len(weight1))
+    check_linear("feed_forward, first layer", input, weight1, bias1)
+    check_linear("feed_forward, second layer", input, weight2, bias2, features=len(weight1))
     y = FeedForward.apply(as_rows(lower(input)), weight1, bias1, weight2, bias2)
     return y.reshape(*input.shape[:-1], len(weight2))

@@ -135,8 +135,8 @@ def check_linear(
     name: str, x: Variable, weight: Variable, bias: Variable | None, features: int | None = None
 ) -> None:
     """With `features`, the layer's input is x brought to that width."""
-    shape = x.shape if features is None else (*x.shape[:-1], features)
     check_floats(name, x, weight, bias)
+    shape = x.shape if features is None else (*x.shape[:-1], features)
     if weight.ndim != 2:
         raise ValueError(f"{name}: weight must be a matrix, but has shape {weight.shape}")
     if shape[-1:] != weight.shape[1:]:

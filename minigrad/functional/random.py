@@ -1,4 +1,4 @@
-"""Random numbers. Each draw is a function of a key, which `draw_key` takes from the device."""
+"""Random numbers. Each draw is a function of a key, which it takes from the device's state."""
 
 from typing import Any
 

@@ -74,6 +74,11 @@ class Module:
         """Call `hook(module, args, output)` after `forward`. It may return another output."""
         return Handle(self, Hook(hook, False, with_kwargs), prepend)
 
+    def _is_plain(self, kind: type) -> bool:
+        """Whether a call does just what `kind.forward` does, so that a fused form may skip it."""
+        self._watch()
+        return type(self) is kind and not self._hooks and "forward" not in vars(self)
+
     def _watch(self) -> None:
         watch(self, lambda: tuple(vars(self).values()))
 

@@ -6,7 +6,7 @@ import pytest
 import minigrad as mg
 import minigrad.functional as F
 from minigrad.autograd.modes import using
-from minigrad.backend import replacements
+from minigrad.backend import random, replacements
 from minigrad.functional import entropy
 from minigrad.testing import TOLERANCES
 
@@ -282,3 +282,11 @@ def test_a_bad_index_is_reported_once_and_the_process_goes_on():
     with pytest.raises(IndexError, match=f"embedding: id {10**12} is out of range for size 4"):
         mg.cuda.synchronize()
     assert table.grad.sum().item() == 8
+
+
+@pytest.mark.parametrize("count", [0, 5, 2**26])
+def test_a_dropout_mask_counts_as_one_draw(count):
+    x = mg.ones(count, device="cuda")
+    seed, draws = random.read_state(x.device)
+    F.dropout(x)
+    assert random.read_state(x.device) == [seed, draws + 1]

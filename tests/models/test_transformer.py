@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import minigrad as mg
 from minigrad import Tokens, nn, optim
 from minigrad.backend import replacements
-from minigrad.models.transformer import Transformer
+from minigrad.models.transformer import FeedForward, Transformer
 
 VOCABULARY, WIDTH, HEADS = 24, 32, 2
 
@@ -214,3 +214,31 @@ def test_a_batch_reaches_its_device_unchanged(device):
     assert moved.ids.tolist() == [4, 5, 6, 7, 0]
     assert moved.sequences.offsets.tolist() == [0, 3, 3, 4, 4]
     assert moved.sequences.positions.tolist() == [0, 1, 2, 0, 0]
+
+
+def test_a_hook_or_another_layer_inside_the_feed_forward_network_takes_effect():
+    class Doubling(nn.Linear):
+        def forward(self, input):
+            return 2 * super().forward(input)
+
+    network, x, seen = FeedForward(4, 8), mg.randn(3, 4), []
+    fused = network(x).numpy()
+    with network.widen.register_forward_hook(lambda layer, inputs, y: seen.append(y.shape)):
+        assert_allclose(network(x).numpy(), fused)
+    assert seen == [(3, 8)]
+    weight, network.narrow = network.narrow.weight, Doubling(8, 4, bias=False)
+    network.narrow.weight = weight
+    assert_allclose(network(x).numpy(), 2 * fused)
+    network.narrow = nn.Linear(8, 4)
+    network(x).sum().backward()
+    assert network.narrow.bias.grad.tolist() == [3] * 4
+
+
+def test_float16_does_not_overflow_in_the_scale_of_the_embeddings():
+    model, tokens = build(width=512, layers=1), Tokens.packed([[5]])
+    model.encoder = nn.Identity()
+    model.encoder.forward = lambda x, place: x
+    with mg.autocast(mg.float16):
+        memory = model._encode(tokens)
+    memory.backward(mg.full_like(memory, 4000))
+    assert_allclose(model.source_embedding.grad[5].numpy(), 4000 * 512**0.5, 1e-6)

@@ -6,11 +6,15 @@ def norm(x, total, real, **constants):
     return {"X": x, "R": total, "Y": x, "Real": real, **constants}
 
 
+def heads(dtype, width, pitch, **constants):
+    return {"T": dtype, "WIDTH": width, "PITCH": pitch, **constants}
+
+
 SPECIALISATIONS |= {
     "attention": [
-        {"T": bfloat16, "WIDTH": 64, "DROPOUT": True, "BIAS": False, "STAGE": 128},
-        {"T": float16, "WIDTH": 24, "DROPOUT": False, "BIAS": True, "STAGE": 128},
-        {"T": bfloat16, "WIDTH": 128, "DROPOUT": True, "BIAS": False, "STAGE": 64},
+        heads(bfloat16, 64, 128, STAGE=128, DROPOUT=True, BIAS=False),
+        heads(float16, 24, 64, STAGE=128, DROPOUT=False, BIAS=True),
+        heads(bfloat16, 128, 256, STAGE=64, DROPOUT=True, BIAS=False),
     ],
     "columns": each_float(PACK=8),
     "convert": [{"X": t["T"], "Y": bfloat16, "Real": t["Real"]} for t in FLOATS],

@@ -36,12 +36,20 @@ row(
     torch=lambda F, x, w1, w2: F.linear(F.linear(x, w1).relu(), w2),
 )
 refuses(
-    "feed_forward", ValueError, "takes 4 features", call("feed_forward"), (4,), (5, 4), (5,), (3, 4)
+    "feed_forward",
+    ValueError,
+    "second layer: .* takes 4 features",
+    call("feed_forward"),
+    (4,),
+    (5, 4),
+    (5,),
+    (3, 4),
 )
 row("linear without bias", call("linear"), (2, 4), (3, 4))
 refuses("matmul", ValueError, r"shape \(2, 3\) by shape \(2, 3\)", call("matmul"), (2, 3), (2, 3))
 refuses("matmul types", TypeError, "float64 by int64", call("matmul"), (2,), labels(2, 2))
 refuses("linear", ValueError, "takes 4 features", call("linear"), (2, 3), (3, 4))
+refuses("linear of a tuple", TypeError, "got tuple", lambda F, w: F.linear((w, w), w), (3, 4))
 refuses("linear bias", ValueError, "bias has shape", call("linear"), (2, 4), (3, 4), (4,))
 
 row("dot", call("dot"), (3,), (3,))

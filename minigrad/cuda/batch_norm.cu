@@ -195,16 +195,20 @@ PASS batch_norm_backward(const T* __restrict__ dy, const T* __restrict__ x,
     level[i] = dbias[column + i] * share;
     slope[i] = dweight[column + i] * share * of.factor(column + i);
   }
-  EACH_ROW(row) {
-    size_t element = row * channels + column;
-    Real dz[PACK], values[PACK];
-    load_gated(dz, dy, gates, element);
-    load(values, x + element);
-    if constexpr (ADD) store(dresidual + element, dz);
-    EACH(i, PACK) {
-      if (training) dz[i] -= level[i] + (values[i] - mean[i]) * slope[i];
-      dz[i] *= scale[i];
+  auto pass = [&](bool training) {
+    EACH_ROW(row) {
+      size_t element = row * channels + column;
+      Real dz[PACK], values[PACK];
+      load_gated(dz, dy, gates, element);
+      load(values, x + element);
+      if constexpr (ADD) store(dresidual + element, dz);
+      EACH(i, PACK) {
+        if (training) dz[i] -= level[i] + (values[i] - mean[i]) * slope[i];
+        dz[i] *= scale[i];
+      }
+      store(dx + element, dz);
     }
-    store(dx + element, dz);
-  }
+  };
+  if (training) pass(true);  // A branch within the loop would keep its loads from overlapping.
+  else pass(false);
 }

@@ -37,7 +37,7 @@ DEVICE View own_view(const Problem& p, const Window& w, const Walk& walk, Span k
 KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 4 : 1)
 attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Query* notes) {
   Line *K = lines + OWNED, *V = K + STAGE;
-  Window w(p, p.queries, blockIdx.x);
+  Window w(p, p.queries, gridDim.x - 1 - blockIdx.x);  // The last rows may still be in the cache.
   Span keys[2];
   find_partners<true>(keys, p, w);  // first, as loads return in their order
   w.fetch_own(0, q);

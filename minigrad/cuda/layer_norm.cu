@@ -4,6 +4,9 @@
 // Arrays: matrices are dense (rows, WIDTH), and vectors are Real. Outputs are overwritten, and
 // inputs marked "or null" may be left out.
 // Launch: blocks of (TEAM, TEAMS).
+//
+// Rows are taken from last to first. The product before leaves its last rows in the cache, and the
+// one after starts with the first.
 constexpr int TEAMS = 256 / TEAM;
 constexpr int PACKS = (WIDTH / PACK + TEAM - 1) / TEAM;
 
@@ -78,9 +81,9 @@ KERNEL __launch_bounds__(256)
 layer_norm_forward(const X* x, const Real* x_bias, const R* residual, const Real* weight,
                    const Real* bias, const unsigned char* bits, R* total, Y* y, i64 rows,
                    double scale, double eps) {
-  i64 row = i64(blockIdx.x) * TEAMS + threadIdx.y;
-  bool real = row < rows;
-  row = min(row, rows - 1);  // A spare team must keep step with its block.
+  i64 row = rows - 1 - (i64(blockIdx.x) * TEAMS + threadIdx.y);
+  bool real = row >= 0;
+  row = max(row, 0ll);  // A spare team must keep step with its block.
   __builtin_assume(x && (residual || !ADD));
   Kept kept(bits, row);
   Loaded input(x, row);
@@ -126,9 +129,9 @@ layer_norm_backward(const Y* dy, const R* dtotal, const R* total, const Real* we
                     double scale, double eps) {
   Row dweight, dbias, dx_bias;
   for (i64 first = i64(blockIdx.x) * TEAMS; first < rows; first += gridDim.x * TEAMS) {
-    i64 row = first + threadIdx.y;
-    bool real = row < rows;
-    row = min(row, rows - 1);
+    i64 row = rows - 1 - (first + threadIdx.y);
+    bool real = row >= 0;
+    row = max(row, 0ll);
     __builtin_assume(total && dy);
     Kept kept(bits, row);
     Loaded input(total, row);

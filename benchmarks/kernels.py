@@ -18,7 +18,7 @@ PARTS = {  # A kernel belongs to the first part that matches its name.
     "norms": "layer_norm|batch_norm|^(sum|finish)_(statistics|gradients)",
     "loss": "loss_and_slope",
     "update": "^(adam|sgd|count_steps|sum_squares)",
-    "products": "hidden_backward|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|wgrad|dgrad|fprop|convolve",
+    "products": "hidden|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|[wd]grad|fprop|convolve",
     "other": "",
 }
 

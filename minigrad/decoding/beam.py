@@ -46,10 +46,12 @@ class BeamSearch:
             totals, ids, rows = _ranked(totals, gains, ids)
 
             ends = ids == self.eos
-            for b, rank in np.argwhere((ends & np.isfinite(totals))[:, : self.beam]):
-                prefix, score = prefixes[rows[b, rank], 1:], totals[b, rank] / length
-                finished[sentences[b]].append(Hypothesis(prefix.tolist(), float(score)))
-                counts[sentences[b]] += 1
+            ended = np.nonzero((ends & np.isfinite(totals))[:, : self.beam])
+            owners, scores = sentences[ended[0]], totals[ended] / length
+            outputs = map(Hypothesis, prefixes[rows[ended], 1:].tolist(), scores.tolist())
+            for owner, output in zip(owners.tolist(), outputs, strict=True):
+                finished[owner].append(output)
+            np.add.at(counts, owners, 1)
 
             totals[ends] = -np.inf
             going = np.flatnonzero((counts[sentences] < self.beam) & np.isfinite(totals).any(1))

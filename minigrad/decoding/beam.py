@@ -9,7 +9,6 @@ import numpy as np
 import minigrad.functional as F
 from minigrad.autograd import Variable
 from minigrad.backend.devices import Device
-from minigrad.backend.dtypes import float32
 from minigrad.decoding.decoders import Decoder
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
@@ -36,19 +35,20 @@ class BeamSearch:
         finished: list[list[Hypothesis]] = [[] for _ in max_lengths]
         counts, limits = np.zeros(len(finished), int), np.array(max_lengths)
         sentences = np.arange(len(finished))  # (B,)
-        prefixes = np.full((len(finished), 1), self.bos)  # (B * K, T)
+        prefixes = np.empty((len(finished), 0), np.int32)  # (B * K, T), without BOS
         totals = np.zeros((len(finished), 1), np.float32)  # (B, K)
+        logits = decoder.step(Variable(np.full(len(finished), self.bos), device=self.device))
+        penalty = _penalty([*self.banned, self.eos], logits)  # no output is empty
+        later_penalty = _penalty([*self.banned], logits)
         while True:
-            length = prefixes.shape[1]
-            logits = decoder.step(Variable(prefixes[:, -1].copy(), device=self.device))
+            length = prefixes.shape[1] + 1
             must_end = (length > limits[sentences]).repeat(totals.shape[1])
-            gains, ids = self._best_tokens(logits, may_end=length > 1, must_end=must_end)
-            totals, ids, rows = _ranked(totals, gains, ids)
+            totals, ids, rows = self._ranked(totals, *self._best_tokens(logits, penalty, must_end))
 
             ends = ids == self.eos
             ended = np.nonzero((ends & np.isfinite(totals))[:, : self.beam])
             owners, scores = sentences[ended[0]], totals[ended] / length
-            outputs = map(Hypothesis, prefixes[rows[ended], 1:].tolist(), scores.tolist())
+            outputs = map(Hypothesis, prefixes[rows[ended]].tolist(), scores.tolist())
             for owner, output in zip(owners.tolist(), outputs, strict=True):
                 finished[owner].append(output)
             np.add.at(counts, owners, 1)
@@ -58,36 +58,47 @@ class BeamSearch:
             if len(going) == 0:
                 return [sorted(found, key=lambda h: -h.score)[: self.beam] for found in finished]
             live = going[:, None], np.argsort(ends[going], 1, kind="stable")[:, : self.beam]
-            sentences, totals, rows = sentences[going], totals[live], rows[live].ravel()
-            prefixes = np.column_stack([prefixes[rows], ids[live].ravel()])
-            decoder.select(Variable(rows, device=self.device))
+            sentences, totals = sentences[going], totals[live]
+            rows, ids = rows[live].ravel(), ids[live].ravel()
+            chosen = Variable(np.stack([rows, ids]), device=self.device)  # in one upload
+            decoder.select(chosen[0])
+            logits, penalty = decoder.step(chosen[1]), later_penalty
+            prefixes = np.concatenate([prefixes[rows], ids[:, None]], 1, dtype=np.int32)
 
     def _best_tokens(
-        self, logits: Variable, may_end: bool, must_end: HostArray
+        self, logits: Variable, penalty: Variable, must_end: HostArray
     ) -> tuple[HostArray, HostArray]:
         """Log-probabilities and ids of each row's best tokens: all that leaves the device."""
-        penalty = np.zeros(logits.shape[1], np.float32)
-        penalty[[*self.banned] if may_end else [*self.banned, self.eos]] = -np.inf
-        allowed = logits + Variable(penalty, dtype=logits.dtype, device=self.device)
+        allowed = logits + penalty
         # One of a row's best may be EOS, and the row could still fill the whole beam.
         best, places = F.topk(allowed, min(self.beam + 1, len(penalty)), dim=-1)
         # The first one's log-probability gives the others', and a GPU finds it in one pass.
-        first = -F.cross_entropy(logits, places[:, 0], reduction="none").unsqueeze(1)
-        chosen = F.cat([allowed[:, self.eos, None], best], 1).to(float32)
-        scores, ids = (chosen - chosen[:, 1:2] + first).numpy(), np.array(places.numpy())
+        loss = F.cross_entropy(logits, places[:, 0], reduction="none")
+        chosen = F.cat([allowed[:, self.eos, None], best], 1).numpy().astype(np.float32)
+        with np.errstate(invalid="ignore"):
+            scores = chosen - chosen[:, 1:2] - loss.numpy()[:, None]
         scores[np.isnan(scores)] = -np.inf  # where no token is possible
-        endings, gains = scores[:, 0], scores[:, 1:]
+        endings, gains, ids = scores[:, 0], scores[:, 1:], np.array(places.numpy())
         gains[must_end], ids[must_end] = -np.inf, self.eos
         gains[must_end, 0] = endings[must_end]
         return gains, ids
 
+    def _ranked(
+        self, totals: HostArray, gains: HostArray, ids: HostArray
+    ) -> tuple[HostArray, HostArray, HostArray]:
+        """Each sentence's continuations, best first: their totals, ids and parent rows.
 
-def _ranked(
-    totals: HostArray, gains: HostArray, ids: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
-    """Each sentence's continuations, best first: (B, K * choices) totals, ids and parent rows."""
-    sentences, choices = len(totals), gains.shape[1]
-    candidates = (totals.reshape(-1, 1) + gains).reshape(sentences, -1)
-    order = np.argsort(-candidates, 1, kind="stable")
-    cells = order + np.arange(sentences)[:, None] * candidates.shape[1]
-    return candidates.ravel()[cells], ids.ravel()[cells], cells // choices
+        Twice the beam is enough, as each prefix can end in only one way.
+        """
+        sentences, choices = len(totals), gains.shape[1]
+        candidates = (totals.reshape(-1, 1) + gains).reshape(sentences, -1)
+        order = np.argsort(-candidates, 1, kind="stable")[:, : 2 * self.beam]
+        cells = order + np.arange(sentences)[:, None] * candidates.shape[1]
+        return candidates.ravel()[cells], ids.ravel()[cells], cells // choices
+
+
+def _penalty(banned: list[int], logits: Variable) -> Variable:
+    """What to add to a row of logits."""
+    penalty = np.zeros(logits.shape[1], np.float32)
+    penalty[banned] = -np.inf
+    return Variable(penalty, dtype=logits.dtype, device=logits.device)

@@ -12,8 +12,8 @@ from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType
 from minigrad.backend.replacements import Declined, replaces, require
 from minigrad.cuda.convert import convert
-from minigrad.cuda.cudnn_plans import Ints, plan
-from minigrad.cuda.launching import dense, empty
+from minigrad.cuda.cudnn_plans import plan
+from minigrad.cuda.launching import Ints, dense, empty
 from minigrad.cuda.products import product
 
 

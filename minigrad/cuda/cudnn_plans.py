@@ -12,8 +12,7 @@ import cupy
 from minigrad.backend import dtypes
 from minigrad.backend.devices import Array, report
 from minigrad.backend.dtypes import DType
-
-Ints = tuple[int, ...]
+from minigrad.cuda.launching import Ints
 
 DATA_TYPES = {
     dtypes.float64: "DOUBLE",

@@ -13,10 +13,8 @@ from minigrad.backend.dtypes import int32, int64
 from minigrad.backend.replacements import replaces
 from minigrad.backend.symbols import Expression
 from minigrad.cuda.expressions import Access, kernel_text
-from minigrad.cuda.launching import Program, by_value, empty
+from minigrad.cuda.launching import Ints, Program, by_value, empty
 from minigrad.cuda.source import specialised
-
-Ints = tuple[int, ...]
 
 
 class Form(NamedTuple):

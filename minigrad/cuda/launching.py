@@ -14,7 +14,8 @@ from minigrad.cuda.source import options_for, specialised
 
 THREADS = 256
 
-Extent = int | tuple[int, ...]
+Ints = tuple[int, ...]
+Extent = int | Ints
 
 empty = cupy.ndarray  # `cupy.empty` less its Python wrapper, which an eager step would feel
 

@@ -10,9 +10,7 @@ from minigrad.backend.dtypes import FLOATS, DType
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.convert import convert
 from minigrad.cuda.cublaslt import Layout, plan
-from minigrad.cuda.launching import dense, empty
-
-Ints = tuple[int, ...]
+from minigrad.cuda.launching import Ints, dense, empty
 
 
 @replaces("products.product_forward")

@@ -1,10 +1,14 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+import minigrad as mg
 
 
 def test_a_cell_is_checked_and_ends_with_a_json_line(torch, device):
@@ -26,3 +30,20 @@ def test_a_gradient_that_is_a_quarter_off_fails_its_cell(monkeypatch, error, fai
 
     found, right = (Outcome(1, {"w": np.array([1 + e])}) for e in (error, 0))
     assert ("failed" in compare(found, right, True)) == fails
+
+
+@pytest.mark.parametrize(("differing", "fails"), [(2, False), (4, True)])
+def test_the_reference_follows_our_relus_only_while_few_differ(
+    monkeypatch, torch, differing, fails
+):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.reference import _share_relus
+
+    ours, theirs = mg.nn.BatchNormReLU2d(1).eval(), torch.nn.ReLU()
+    training = SimpleNamespace(model=ours, loss_of=ours, arithmetic=nullcontext())
+    figures = _share_relus(training, mg.ones(1, 1, 1, 100), theirs)
+    x = torch.ones(1, 1, 1, 100)
+    x[..., :differing] = -1
+    assert torch.equal(theirs(x), x)
+    assert figures["relus_that_differ"] == differing / 100
+    assert ("failed" in figures) == fails

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import torch._inductor.config
 from torch import Tensor, nn
+from torch._inductor.runtime import benchmarking, compile_tasks
 
 from benchmarks.agreement import compare
 from benchmarks.peers.torch_models import PAD, ImageLoss, TranslationLoss, outcome
@@ -77,6 +78,23 @@ def choose_kernels(job: Job) -> None:
     if "compile" in job.options and isinstance(job.load, Text):
         # PyTorch 2.11 crashes in this pass on dynamic shapes.
         torch._inductor.config.triton.coalesce_tiling_analysis = False
+    if "autotune" in job.options:
+        help_tuner()
+
+
+def help_tuner() -> None:
+    """Keep max-autotune from compiling each candidate twice, and from timing the host."""
+    # Only its workers choose PyTorch's ptxas, so their results miss this process's cache.
+    compile_tasks._set_triton_ptxas_path()
+    make_events = benchmarking.benchmarker.get_event_pairs
+
+    def after_a_head_start(*arguments: Any, **options: Any) -> Any:
+        """A call of cuBLAS can take longer than its kernel, which a graph's replay does not."""
+        events = make_events(*arguments, **options)
+        torch.cuda._sleep(5_000_000)  # the GPU's cycles, in which the host fills the queue
+        return events
+
+    benchmarking.benchmarker.get_event_pairs = after_a_head_start
 
 
 def check(job: Job, batch: Batch) -> Figures:

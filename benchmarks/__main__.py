@@ -59,11 +59,17 @@ def _run_row(
         for stage in range(len(row.stages[OURS])):
             figures = run([OURS], stage)[0] | figures  # the first failure is the one shown
         yield OURS, figures
-    size = arguments.side_by_side or row.side_by_side
-    for group in (cells[start : start + size] for start in range(0, len(cells), size)):
+    for group in _groups(cells, arguments.side_by_side or row.side_by_side):
         for cell, figures in zip(group, run(group), strict=True):
             crowded = re.search("memory|alloc|exhausted", figures.get("failed", ""), re.IGNORECASE)
             yield cell, run([cell])[0] if crowded and len(group) > 1 else figures
+
+
+def _groups(cells: list[str], size: int) -> list[list[str]]:
+    """The peers that warm up together. max-autotune goes alone, as others would mislead it."""
+    alone = [[cell] for cell in cells if "autotune" in cell.split("+")]
+    others = [cell for cell in cells if [cell] not in alone]
+    return [others[start : start + size] for start in range(0, len(others), size)] + alone
 
 
 def _parse() -> tuple[argparse.Namespace, dict[str, Row]]:
@@ -75,7 +81,7 @@ def _parse() -> tuple[argparse.Namespace, dict[str, Row]]:
     add("--data", type=Path, metavar="FOLDER", help="news text, as train.en.gz and train.de.gz")
     add("--toy", action="store_true", help="run the same code at a size that means nothing")
     add("--side-by-side", type=int, choices=range(1, 17), metavar="N", help="peers to warm at once")
-    add("--timeout", type=float, default=600, metavar="S", help="for a warm-up or a measurement")
+    add("--timeout", type=float, default=900, metavar="S", help="for a warm-up or a measurement")
     arguments = parser.parse_args()
 
     if arguments.device != "cpu":

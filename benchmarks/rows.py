@@ -37,6 +37,7 @@ class Row(NamedTuple):
 
 ATTENTION = "efficient", "flash", "cudnn"
 BEST = "jax", *(f"torch+graph+{attention}+stream16+clipping" for attention in ("math", *ATTENTION))
+TUNED = {name: f"torch+graph+{name}+stream16+clipping+autotune" for name in ("math", "efficient")}
 EAGER = tuple(f"torch+eager+{attention}" for attention in ATTENTION)
 TRAIN = {OURS: ["news:train"], "bare": ["news:bare"]}
 START = {OURS: ["news:start"]}
@@ -44,9 +45,11 @@ TRANSLATE = {OURS: ["news:translate"], "transformers": ["peers.transformers_peer
 CHAIN = {OURS: ["rows:our_chain"], "torch": ["rows:torch_chain"]}
 
 ROWS = {
-    "base": Row("base", "tokens", STEP, (*BEST, "torch+compile"), 1.5, 6, memory_ratio=0.7),
-    "tiny": Row("tiny", "tokens", STEP, BEST, 1.5, 8),
-    "big": Row("big", "tokens", STEP, BEST, 1.25, 3),
+    "base": Row(
+        "base", "tokens", STEP, (*BEST, "torch+compile", TUNED["math"]), 1.5, 6, memory_ratio=0.7
+    ),
+    "tiny": Row("tiny", "tokens", STEP, (*BEST, TUNED["efficient"]), 1.5, 8),
+    "big": Row("big", "tokens", STEP, (*BEST, TUNED["math"]), 1.25, 3),
     "resnet50": Row("resnet50", "images", STEP, ("torch+graph",), 1.0),
     "train": Row("base", "steps", TRAIN, ("bare",), 0.95),
     "start": Row("base", "", START, limits={"cold_start_s": 15, "warm_start_s": 5}),

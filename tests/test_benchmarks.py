@@ -47,3 +47,11 @@ def test_the_reference_follows_our_relus_only_while_few_differ(
     assert torch.equal(theirs(x), x)
     assert figures["relus_that_differ"] == differing / 100
     assert ("failed" in figures) == fails
+
+
+def test_a_tuned_peer_warms_up_alone(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.__main__ import _groups
+
+    cells = ["jax", "torch+graph+autotune", "torch+graph", "torch+eager"]
+    assert _groups(cells, 2) == [["jax", "torch+graph"], ["torch+eager"], ["torch+graph+autotune"]]

@@ -163,14 +163,16 @@ class Published:
     def __init__(self, saved: bytes) -> None:
         try:
             import tokenizers
+            from tokenizers import CompiledTokenizer
         except ImportError:
             raise InputError(
-                "a pretrained model's tokenizer takes the hub extra: "
+                "a pretrained model's tokenizer takes the hub extra, with tokenizers 1.0 or later: "
                 "in minigrad's checkout, run pip install -e '.[hub]'"
             ) from None
         tokenizer = tokenizers.Tokenizer.from_str(saved.decode())
         tokenizer.truncation = tokenizer.padding = None
-        self._saved, self._tokenizer = saved, tokenizer.compile()
+        self._saved = saved
+        self._tokenizer: CompiledTokenizer = tokenizer.compile()
         self.size: int = self._tokenizer.get_vocab_size()
         self.unwritable: list[int] = []
 

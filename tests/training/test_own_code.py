@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import minigrad as mg
 from minigrad.data import InputError
+from minigrad.data.tokenizers import Published
 from minigrad.models.resnet import ResNet
 from minigrad.training.runs import train
 
@@ -102,6 +105,13 @@ def test_a_resnet_is_fine_tuned_and_outlives_its_source(device):
     tuned = load_file(run / "model.safetensors")["conv1.weight"]
     assert 0 < np.abs(tuned - weights["conv1.weight"]).max() < 1e-4
     assert mg.load_run(run, device).probabilities(np.zeros((2, 9, 9), np.uint8)).shape == (2, 3)
+
+
+@pytest.mark.parametrize("installed", [None, ModuleType("tokenizers")], ids=["absent", "too old"])
+def test_a_published_tokenizer_names_the_package_it_needs(monkeypatch, installed):
+    monkeypatch.setitem(sys.modules, "tokenizers", installed)
+    with pytest.raises(InputError, match=r"hub extra, with tokenizers 1\.0"):
+        Published(b"{}")
 
 
 def test_a_gpt_is_fine_tuned_with_its_own_tokenizer():

@@ -2,8 +2,14 @@
 
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape, check_probability
-from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State, with_weight_decay
+from minigrad.optim.optimizer import Group, ParamsT, with_options
+from minigrad.optim.per_parameter import (
+    PerParameterOptimizer,
+    Settings,
+    State,
+    advance_mean,
+    with_weight_decay,
+)
 
 
 class Adadelta(PerParameterOptimizer):
@@ -25,18 +31,20 @@ class Adadelta(PerParameterOptimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        check_probability("Adadelta", "rho", rho)
-        check_at_least_zero("Adadelta", eps=eps)
         defaults = {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, with_options(defaults, maximize, differentiable))
 
-    def _state_shapes(self, x: Variable) -> dict[str, Shape]:
-        return {"square_avg": x.shape, "acc_delta": x.shape}
+    def _named_numbers(self, group: Group) -> dict[str, float]:
+        check_probability("Adadelta", "rho", group["rho"])
+        return super()._named_numbers(group) | {"rho": group["rho"]}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        x, grad = with_weight_decay(x, grad, group)
-        rate, eps = 1 - group["rho"], group["eps"]
-        u, v = state["acc_delta"], state["square_avg"].lerp_(grad * grad, rate)
+    def _state_shapes(self, x: Variable) -> dict[str, Shape]:
+        return {"step": (), "square_avg": x.shape, "acc_delta": x.shape}
+
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        x, grad = with_weight_decay(x, grad, settings)
+        rate, eps = 1 - settings["rho"], settings["eps"]
+        u, v = state["acc_delta"], advance_mean(state, "square_avg", grad * grad, rate)
         delta = grad * (u + eps).sqrt() / (v + eps).sqrt()
-        u.lerp_(delta * delta, rate)
-        return x - group["lr"] * delta
+        advance_mean(state, "acc_delta", delta * delta, rate)
+        return x - settings["lr"] * delta

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+import minigrad.functional as F
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape
-from minigrad.optim.optimizer import Group, ParamsT, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State
+from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero, with_options
+from minigrad.optim.per_parameter import PerParameterOptimizer, Settings, State, advance_mean
 
 
 class Adafactor(PerParameterOptimizer):
@@ -28,31 +29,41 @@ class Adafactor(PerParameterOptimizer):
         foreach: bool | None = None,
         maximize: bool = False,
     ) -> None:
-        if beta2_decay > 0 or d < 1 or min(eps[0] or 0, eps[1]) < 0:
-            raise ValueError("Adafactor: needs beta2_decay <= 0, d >= 1 and eps >= 0")
         defaults = {"lr": lr, "beta2_decay": beta2_decay, "eps": eps, "d": d}
         super().__init__(params, with_options({**defaults, "weight_decay": weight_decay}, maximize))
 
+    def _named_numbers(self, group: Group) -> dict[str, float]:
+        (floor, least_size), beta2_decay, d = group["eps"], group["beta2_decay"], group["d"]
+        if beta2_decay > 0 or d < 1:
+            raise ValueError("Adafactor: needs beta2_decay <= 0 and d >= 1")
+        numbers = {name: float(group[name]) for name in ("lr", "weight_decay")}
+        check_at_least_zero("Adafactor", **numbers, eps=min(floor or 0, least_size))
+        numbers |= {"floor": floor or 0, "least_size": least_size}
+        return numbers | {"beta2_decay": beta2_decay, "d": d}
+
+    def _switches(self, group: Group) -> tuple[object, ...]:
+        return (group["eps"][0] is None,)
+
     def _state_shapes(self, x: Variable) -> dict[str, Shape]:
         if x.ndim < 2:
-            return {"variance": x.shape}
+            return {"step": (), "variance": x.shape}
         *batch, rows, columns = x.shape
-        return {"row_var": (*batch, rows, 1), "col_var": (*batch, 1, columns)}
+        return {"step": (), "row_var": (*batch, rows, 1), "col_var": (*batch, 1, columns)}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        (floor, least_size), lr, step = group["eps"], group["lr"], state["step"]
-        floor = float(np.finfo(x.dtype).eps) if floor is None else floor
-        square, rate = grad * grad, step ** group["beta2_decay"]
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        lr, step = settings["lr"], state["step"].double()
+        floor = float(np.finfo(x.dtype).eps) if settings["eps"][0] is None else settings["floor"]
+        square, rate = grad * grad, step ** settings["beta2_decay"]
         if x.ndim < 2:
-            v = state["variance"].lerp_(square, rate)
+            v = advance_mean(state, "variance", square, rate)
         else:
-            rows = state["row_var"].lerp_(square.mean(-1, keepdim=True), rate)
-            columns = state["col_var"].lerp_(square.mean(-2, keepdim=True), rate)
-            v = rows * columns / rows.mean(-2, keepdim=True).clamp(min=floor)
-        direction = grad * v.clamp(min=floor**2).rsqrt()
-        size = min(lr, step**-0.5) * _root_mean_square(x).clamp(min=least_size)
-        size = size / (_root_mean_square(direction) / group["d"]).clamp(min=1)
-        return x * (1 - lr * group["weight_decay"]) - size * direction
+            rows = advance_mean(state, "row_var", square.mean(-1, keepdim=True), rate)
+            columns = advance_mean(state, "col_var", square.mean(-2, keepdim=True), rate)
+            v = rows * columns / F.maximum(rows.mean(-2, keepdim=True), floor)
+        direction = grad * F.maximum(v, floor**2).rsqrt()
+        size = F.minimum(lr, step.rsqrt()) * F.maximum(_root_mean_square(x), settings["least_size"])
+        size = size / (_root_mean_square(direction) / settings["d"]).clamp(min=1)
+        return x * (1 - lr * settings["weight_decay"]) - size * direction
 
 
 def _root_mean_square(x: Variable) -> Variable:

@@ -3,7 +3,12 @@
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape
 from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State, with_weight_decay
+from minigrad.optim.per_parameter import (
+    PerParameterOptimizer,
+    Settings,
+    State,
+    with_weight_decay,
+)
 
 
 class Adagrad(PerParameterOptimizer):
@@ -28,14 +33,17 @@ class Adagrad(PerParameterOptimizer):
         check_at_least_zero("Adagrad", **defaults)
         super().__init__(params, with_options(defaults, maximize, differentiable))
 
+    def _named_numbers(self, group: Group) -> dict[str, float]:
+        return super()._named_numbers(group) | {"lr_decay": group["lr_decay"]}
+
     def _state_shapes(self, x: Variable) -> dict[str, Shape]:
-        return {"sum": x.shape}
+        return {"step": (), "sum": x.shape}
 
-    def _first_value(self, group: Group) -> float:
-        return group["initial_accumulator_value"]
+    def _first_value(self, name: str, group: Group) -> float:
+        return group["initial_accumulator_value"] if name == "sum" else 0
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        x, grad = with_weight_decay(x, grad, group)
-        total = state["sum"].add_(grad * grad)
-        lr = group["lr"] / (1 + (state["step"] - 1) * group["lr_decay"])
-        return x - lr * grad / (total.sqrt() + group["eps"])
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        x, grad = with_weight_decay(x, grad, settings)
+        total = state["sum"] = state["sum"] + grad * grad
+        lr = settings["lr"] / (1 + (state["step"] - 1) * settings["lr_decay"])
+        return x - lr * grad / (total.sqrt() + settings["eps"])

@@ -3,8 +3,14 @@
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape
-from minigrad.optim.optimizer import Group, ParamsT, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State, with_weight_decay
+from minigrad.optim.optimizer import ParamsT, with_options
+from minigrad.optim.per_parameter import (
+    PerParameterOptimizer,
+    Settings,
+    State,
+    advance_mean,
+    with_weight_decay,
+)
 
 
 class Adamax(PerParameterOptimizer):
@@ -27,11 +33,11 @@ class Adamax(PerParameterOptimizer):
         super().__init__(params, with_options(defaults, maximize, differentiable))
 
     def _state_shapes(self, x: Variable) -> dict[str, Shape]:
-        return {"exp_avg": x.shape, "exp_inf": x.shape}
+        return {"step": (), "exp_avg": x.shape, "exp_inf": x.shape}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        x, grad = with_weight_decay(x, grad, group)
-        beta1, beta2 = group["betas"]
-        m, peak = state["exp_avg"].lerp_(grad, 1 - beta1), state["exp_inf"]
-        peak.copy_(F.maximum(beta2 * peak, grad.abs() + group["eps"]))
-        return x - group["lr"] / (1 - beta1 ** state["step"]) * m / peak
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        x, grad = with_weight_decay(x, grad, settings)
+        beta1, beta2, eps = settings["beta1"], settings["beta2"], settings["eps"]
+        m = advance_mean(state, "exp_avg", grad, 1 - beta1)
+        peak = state["exp_inf"] = F.maximum(beta2 * state["exp_inf"], grad.abs() + eps)
+        return x - settings["lr"] / (1 - beta1 ** state["step"]) * m / peak

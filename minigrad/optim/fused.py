@@ -1,4 +1,4 @@
-"""The base of SGD, Adam and RMSprop, whose whole update can be decided on the device."""
+"""The base of the optimizers whose whole update can be decided on the device."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ class FusedOptimizer(Optimizer):
         """The group's settings, checked."""
         raise NotImplementedError
 
-    def _switches(self, group: Group) -> tuple[bool, ...]:
+    def _switches(self, group: Group) -> tuple[object, ...]:
         """The group's settings that choose which kernels run."""
         return ()
 

@@ -7,7 +7,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import bfloat16
 from minigrad.functional.arguments import Shape
 from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero
-from minigrad.optim.per_parameter import PerParameterOptimizer, State
+from minigrad.optim.per_parameter import PerParameterOptimizer, Settings, State, advance_mean
 
 
 class Muon(PerParameterOptimizer):
@@ -34,34 +34,42 @@ class Muon(PerParameterOptimizer):
 
     def _check_group(self, group: Group) -> None:
         super()._check_group(group)
-        check_at_least_zero("Muon", momentum=group["momentum"])
         if group["adjust_lr_fn"] not in (None, "original", "match_rms_adamw"):
             raise ValueError("Muon: adjust_lr_fn must be None, 'original' or 'match_rms_adamw'")
         for x in group["params"]:
             if x.ndim != 2:
                 raise ValueError(f"Muon: it updates only matrices, and not shape {x.shape}")
 
+    def _named_numbers(self, group: Group) -> dict[str, float]:
+        check_at_least_zero("Muon", momentum=group["momentum"])
+        return super()._named_numbers(group) | {"momentum": group["momentum"]}
+
+    def _switches(self, group: Group) -> tuple[object, ...]:
+        names = "nesterov", "ns_steps", "adjust_lr_fn"
+        return *(group[name] for name in names), *group["ns_coefficients"]
+
     def _state_shapes(self, x: Variable) -> dict[str, Shape]:
         return {"momentum_buffer": x.shape}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        (rows, columns), lr, momentum = x.shape, group["lr"], group["momentum"]
-        mean = state["momentum_buffer"].lerp_(grad, 1 - momentum)
-        direction = _orthogonalized(grad.lerp(mean, momentum) if group["nesterov"] else mean, group)
-        if group["adjust_lr_fn"] == "match_rms_adamw":
-            size = lr * 0.2 * math.sqrt(max(rows, columns))
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        (rows, columns), lr, momentum = x.shape, settings["lr"], settings["momentum"]
+        mean = advance_mean(state, "momentum_buffer", grad, 1 - momentum)
+        ahead = grad + momentum * (mean - grad) if settings["nesterov"] else mean
+        direction = _orthogonalized(ahead, settings)
+        if settings["adjust_lr_fn"] == "match_rms_adamw":
+            size = lr * (0.2 * math.sqrt(max(rows, columns)))
         else:
             size = lr * math.sqrt(max(1, rows / columns))
-        return x * (1 - lr * group["weight_decay"]) - size * direction.to(x.dtype)
+        return x * (1 - lr * settings["weight_decay"]) - size * direction.to(x.dtype)
 
 
-def _orthogonalized(matrix: Variable, group: Group) -> Variable:
+def _orthogonalized(matrix: Variable, settings: Settings) -> Variable:
     """Newton-Schulz steps in bfloat16. Each takes a singular value s to a s + b s^3 + c s^5."""
     if matrix.size(0) > matrix.size(1):  # The Gram matrix of the shorter side is the smaller.
-        return _orthogonalized(matrix.T, group).T
-    (a, b, c), x = group["ns_coefficients"], matrix.to(bfloat16)
-    x = x / x.norm().clamp(min=group["eps"])
-    for _ in range(group["ns_steps"]):
+        return _orthogonalized(matrix.T, settings).T
+    (a, b, c), x = settings["ns_coefficients"], matrix.to(bfloat16)
+    x = x / F.maximum(x.norm(), settings["eps"])
+    for _ in range(settings["ns_steps"]):
         gram = x @ x.T
         x = F.addmm(x, F.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

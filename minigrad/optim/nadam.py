@@ -3,7 +3,13 @@
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape
 from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State, with_weight_decay
+from minigrad.optim.per_parameter import (
+    PerParameterOptimizer,
+    Settings,
+    State,
+    advance_mean,
+    with_weight_decay,
+)
 
 
 class NAdam(PerParameterOptimizer):
@@ -30,15 +36,22 @@ class NAdam(PerParameterOptimizer):
         defaults["decoupled_weight_decay"] = decoupled_weight_decay
         super().__init__(params, with_options(defaults, maximize, differentiable))
 
-    def _state_shapes(self, x: Variable) -> dict[str, Shape]:
-        return {"exp_avg": x.shape, "exp_avg_sq": x.shape}
+    def _named_numbers(self, group: Group) -> dict[str, float]:
+        return super()._named_numbers(group) | {"momentum_decay": group["momentum_decay"]}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        x, grad = with_weight_decay(x, grad, group)
-        (beta1, beta2), step, decay = group["betas"], state["step"], group["momentum_decay"]
-        m = state["exp_avg"].lerp_(grad, 1 - beta1)
-        v = state["exp_avg_sq"].lerp_(grad * grad, 1 - beta2)
+    def _state_shapes(self, x: Variable) -> dict[str, Shape]:
+        return {"step": (), "mu_product": (), "exp_avg": x.shape, "exp_avg_sq": x.shape}
+
+    def _first_value(self, name: str, group: Group) -> float:
+        return 1 if name == "mu_product" else 0
+
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        x, grad = with_weight_decay(x, grad, settings)
+        beta1, beta2, decay = settings["beta1"], settings["beta2"], settings["momentum_decay"]
+        m = advance_mean(state, "exp_avg", grad, 1 - beta1)
+        v = advance_mean(state, "exp_avg_sq", grad * grad, 1 - beta2)
+        step = state["step"]
         mu, next_mu = (beta1 * (1 - 0.96 ** (n * decay) / 2) for n in (step, step + 1))
-        product = state["mu_product"] = state.get("mu_product", 1.0) * mu
+        product = state["mu_product"] = state["mu_product"] * mu
         ahead = (1 - mu) / (1 - product) * grad + next_mu / (1 - product * next_mu) * m
-        return x - group["lr"] * ahead / ((v / (1 - beta2**step)).sqrt() + group["eps"])
+        return x - settings["lr"] * ahead / ((v / (1 - beta2**step)).sqrt() + settings["eps"])

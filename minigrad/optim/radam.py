@@ -1,11 +1,16 @@
 """Rectified Adam (Liu and others, 2020)."""
 
-import math
-
+import minigrad.functional as F
 from minigrad.autograd.variable import Variable
 from minigrad.functional.arguments import Shape
-from minigrad.optim.optimizer import Group, ParamsT, with_options
-from minigrad.optim.per_parameter import PerParameterOptimizer, State, with_weight_decay
+from minigrad.optim.optimizer import ParamsT, with_options
+from minigrad.optim.per_parameter import (
+    PerParameterOptimizer,
+    Settings,
+    State,
+    advance_mean,
+    with_weight_decay,
+)
 
 
 class RAdam(PerParameterOptimizer):
@@ -33,18 +38,17 @@ class RAdam(PerParameterOptimizer):
         super().__init__(params, with_options(defaults, maximize, differentiable))
 
     def _state_shapes(self, x: Variable) -> dict[str, Shape]:
-        return {"exp_avg": x.shape, "exp_avg_sq": x.shape}
+        return {"step": (), "exp_avg": x.shape, "exp_avg_sq": x.shape}
 
-    def _updated(self, x: Variable, grad: Variable, state: State, group: Group) -> Variable:
-        x, grad = with_weight_decay(x, grad, group)
-        (beta1, beta2), step = group["betas"], state["step"]
-        m = state["exp_avg"].lerp_(grad, 1 - beta1)
-        v = state["exp_avg_sq"].lerp_(grad * grad, 1 - beta2)
-        size, filled = group["lr"] / (1 - beta1**step), 1 - beta2**step
+    def _updated(self, x: Variable, grad: Variable, state: State, settings: Settings) -> Variable:
+        x, grad = with_weight_decay(x, grad, settings)
+        beta1, beta2, step = settings["beta1"], settings["beta2"], state["step"]
+        m = advance_mean(state, "exp_avg", grad, 1 - beta1)
+        v = advance_mean(state, "exp_avg_sq", grad * grad, 1 - beta2)
+        size, filled = settings["lr"] / (1 - beta1**step), 1 - beta2**step
         # How many gradients v is in effect a mean of: in the end, and now.
         limit = 2 / (1 - beta2) - 1
         count = limit - 2 * step * beta2**step / filled
-        if count <= 5:
-            return x - size * m
         trust = (count - 4) * (count - 2) * limit / ((limit - 4) * (limit - 2) * count)
-        return x - size * math.sqrt(trust * filled) * m / (v.sqrt() + group["eps"])
+        rectified = (trust * filled).sqrt() * m / (v.sqrt() + settings["eps"])
+        return x - size * F.where(count > 5, rectified, m)

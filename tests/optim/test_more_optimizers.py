@@ -1,4 +1,4 @@
-"""The optimizers without fused updates, and subclasses that were written for PyTorch."""
+"""The optimizers without kernels of their own, and subclasses that were written for PyTorch."""
 
 import copy
 import importlib
@@ -84,6 +84,30 @@ def test_compiled_steps_and_copies_take_the_same_steps(name, settings, device):
     for _ in range(6):
         step(optimizer), compiled()
     assert train(twin, []).tobytes() == train(optimizer, []).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", [*dict(SETTINGS), "Muon"])
+def test_a_step_replays_whole_as_its_rate_changes_and_can_be_skipped(name, dtype, device):
+    def history(prepare, skips):
+        params = parameters(mg, [(3, 5), (4, 2)] if name == "Muon" else SHAPES, dtype, device)
+        optimizer = getattr(optim, name)(params, weight_decay=0.1)
+
+        def step(skip):
+            optimizer.zero_grad()
+            sum(x.sin().sum() for x in params).backward()
+            optimizer.step(scale=mg.where(skip, float("nan"), 0.5), skip=skip)
+
+        step = prepare(step)
+        for number in range(8):
+            optimizer.param_groups[0]["lr"] = 0.1 / (number + 1)
+            for skip in [True, False] if number in skips else [False]:
+                step(mg.tensor(skip, device=device))
+        return train(optimizer, []).tobytes(), step
+
+    weights, compiled = history(mg.compile, skips=(0, 4))
+    assert weights == history(lambda step: step, skips=())[0]
+    assert "8 replay(s) of 1 recording(s)" in mg.compile_report(compiled)
 
 
 def test_state_is_float32_for_halves_and_is_checked_on_loading():

@@ -47,6 +47,13 @@ def _for_each(mean: Average, averages: list[Variable], latest: list[Variable], c
         average.copy_(mean(average, x, count))
 
 
+def _is_ours(function: Any) -> bool:
+    """Whether it is a mean from this file, and not a user's function."""
+    if isinstance(function, partial):
+        return _is_ours(function.args[0] if function.func is _for_each else function.func)
+    return function in (_equal_mean, _fading_mean)
+
+
 def get_swa_avg_fn() -> Average:
     return _equal_mean
 
@@ -84,6 +91,7 @@ class AveragedModel(Module):
         if avg_fn is not None and multi_avg_fn is not None:
             raise ValueError("AveragedModel: give avg_fn or multi_avg_fn, but not both")
         self.module = deepcopy(model).to(device)
+        device = next((x.device for x in self.module.parameters()), device)
         self.register_buffer("n_averaged", F.zeros((), dtype=int64, device=device))
         self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
 
@@ -96,12 +104,17 @@ class AveragedModel(Module):
         weights = list(zip(self.module.parameters(), model.parameters(), strict=True))
         buffers = list(zip(self.module.buffers(), model.buffers(), strict=True))
         averaged, copied = ([*weights, *buffers], []) if self.use_buffers else (weights, buffers)
-        if self.n_averaged == 0:
+        update = self.multi_avg_fn or partial(_for_each, self.avg_fn or _equal_mean)
+        is_first = self.n_averaged == 0
+        if _is_ours(update):
+            # Our means of two equal values are that value, so the host need not read the count.
+            for own, x in averaged:
+                own.copy_(F.where(is_first.to(own.device), x.to(own), own))
+        elif is_first:
             averaged, copied = [], [*weights, *buffers]
         alike = defaultdict(list)
         for own, x in averaged:
             alike[own.device, own.dtype].append((own.detach(), x.detach().to(own.device)))
-        update = self.multi_avg_fn or partial(_for_each, self.avg_fn or _equal_mean)
         for (device, _), pairs in alike.items():
             update([own for own, _ in pairs], [x for _, x in pairs], self.n_averaged.to(device))
         for own, x in copied:

@@ -262,3 +262,17 @@ def test_weight_averaging_follows_pytorch(options, epochs, strategy, device, tor
     for ours, theirs in zip(history(mg, device), history(torch, "cpu"), strict=True):
         assert ours[0] == theirs[0]
         assert_allclose(ours[1], theirs[1], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"multi_avg_fn": optim.swa_utils.get_ema_multi_avg_fn(0.7)}]
+)
+def test_weight_averaging_replays_whole(options, device):
+    model = nn.Linear(2, 2).to(device)
+    plain, replayed = (optim.swa_utils.AveragedModel(model, **options) for _ in range(2))
+    update = mg.compile(lambda: replayed.update_parameters(model))
+    for _ in range(4):
+        nn.init.normal_(model.weight)
+        plain.update_parameters(model), update()
+    assert plain.module.weight.tolist() == replayed.module.weight.tolist()
+    assert "3 replay(s)" in mg.compile_report(update)

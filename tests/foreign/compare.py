@@ -10,12 +10,14 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 HERE = Path(__file__).parent
 TOLERANCE = 1e-3  # of the largest value among the outputs, the gradients or the weights' changes
+LEAST_FUSED = 0.9  # of the operations outside the model, in a step that runs with its Python
 
 
 def installed():
@@ -46,28 +48,37 @@ def distance(ours, theirs, start):
 
 
 def verdict(folder, name):
-    """Whether the program agrees, whether its step replays, and the details in words."""
+    """One of "differs", "whole", "deferred" and "unfused", and the details in words."""
     notes = {}
     for way in ("pytorch", "eager", "compiled"):
         notes = json.loads((folder / f"{name}.{way}.json").read_text())
         if "error" in notes:
             print(notes["traceback"], file=sys.stderr)
-            return False, False, f"FAILS {way}: {notes['error'][:200]}"
+            return "differs", f"FAILS {way}: {notes['error'][:200]}"
     start, theirs, eager, compiled = (
         dict(np.load(folder / f"{name}.{way}.npz"))
         for way in ("start", "pytorch", "eager", "compiled")
     )
-    if (
-        not (found := np.max([distance(ours, theirs, start) for ours in (eager, compiled)]))
-        <= TOLERANCE
-    ):
-        return False, False, f"DIFFERS from PyTorch by {found:.0e}"
+    found = np.max([distance(ours, theirs, start) for ours in (eager, compiled)])
+    if not found <= TOLERANCE:
+        return "differs", f"DIFFERS from PyTorch by {found:.0e}"
     if not notes["asks"] and any(eager[key].tobytes() != compiled[key].tobytes() for key in eager):
-        return False, False, "DIFFERS when compiled"
-    replays = int(re.search(r"(\d+) replay", notes["report"])[1]) > 0
-    reason = re.search(r"because (.*)", notes["report"])
-    how = "replays" if replays else f"DOES NOT REPLAY: {reason[1] if reason else 'no reason given'}"
-    return True, replays, f"agrees to {found:.0e}, {how}"
+        return "differs", "DIFFERS when compiled"
+    kind, how = how_it_replays(notes)
+    return kind, f"agrees to {found:.0e}, {how}"
+
+
+def how_it_replays(notes):
+    if notes["whole"]:
+        return "whole", "replays whole"
+    counts, reason = Counter(notes["counts"]), re.search(r"because (.*)", notes["report"])
+    share = counts["fused"] / (counts["fused"] + counts["alone"] or 1)
+    model = "the model replays" if notes["model replays"] else "THE MODEL DOES NOT REPLAY"
+    rest = f"{share:.0%} of the rest is fused, {counts['fused'] / (counts['kernels'] or 1):.1f}"
+    words = f"{model}, and {rest} operations to a kernel"
+    if notes["model replays"] and share >= LEAST_FUSED:
+        return "deferred", f"with its Python: {words}"
+    return "unfused", f"RUNS UNFUSED: {words}: {reason[1] if reason else 'no reason given'}"
 
 
 def main(names):
@@ -79,11 +90,15 @@ def main(names):
             subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
         names = sorted(path.name.split(".")[0] for path in Path(temporary).glob("*.pytorch.json"))
         verdicts = {name: verdict(Path(temporary), name) for name in names}
-    for name, (*_, words) in verdicts.items():
+    for name, (_, words) in verdicts.items():
         print(f"{name:26} {words.replace(f'{libraries}/', '')}")
-    agreeing, replaying = (sum(found[place] for found in verdicts.values()) for place in (0, 1))
-    print(f"Of {len(names)}, {agreeing} agree eagerly and compiled, and {replaying} also replay.")
-    return int(agreeing < len(names))
+    kinds = Counter(kind for kind, _ in verdicts.values())
+    print(
+        f"Of {len(names)}, {len(names) - kinds['differs']} agree eagerly and compiled. "
+        f"{kinds['whole']} replay whole, {kinds['deferred']} run their Python with the model "
+        f"replayed and the rest fused, and {kinds['unfused']} run unfused."
+    )
+    return int(kinds["differs"] + kinds["unfused"] > 0)
 
 
 if __name__ == "__main__":

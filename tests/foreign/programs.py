@@ -266,6 +266,12 @@ def perceptron():
     return nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 4))
 
 
+def deep_perceptron():
+    """Inside a step, a Module with fewer than twelve operations gets no replay of its own."""
+    blocks = [nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.GELU()) for _ in range(4)]
+    return nn.Sequential(*blocks, perceptron())
+
+
 def optimizer(path, asks_if_compiled=False, **settings):
     def make(parameters):
         made = found(path)(parameters, **settings)
@@ -273,7 +279,7 @@ def optimizer(path, asks_if_compiled=False, **settings):
         return made
 
     return lambda: Case(
-        perceptron(), floats(4, 8), optimizer=make, asks_if_compiled=asks_if_compiled
+        deep_perceptron(), floats(4, 8), optimizer=make, asks_if_compiled=asks_if_compiled
     )
 
 

@@ -4,6 +4,7 @@ PyTorch goes first, and also stores the first weights, from which minigrad then 
 """
 
 import json
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -15,14 +16,15 @@ import torch
 from programs import PROGRAMS, STEPS
 
 IS_OURS = torch.__name__ == "minigrad"
-if (
-    not IS_OURS
-):  # The kernels in torchvision's wheel fit one build of PyTorch. No program uses them.
+if IS_OURS:
+    from counting import counted
+else:  # The kernels in torchvision's wheel fit one build of PyTorch. No program uses them.
     sys.modules["torchvision._meta_registrations"] = ModuleType("skipped")
 
 
 def arrays(prefix, named):
-    return {f"{prefix} {name}": x.detach().numpy().copy() for name, x in named if x is not None}
+    # Work on a Variable cannot be put off once NumPy shares its memory, so NumPy gets copies.
+    return {f"{prefix} {name}": x.detach().clone().numpy() for name, x in named if x is not None}
 
 
 def started(name, folder):
@@ -36,12 +38,13 @@ def started(name, folder):
 
 
 def train(case, wrap):
-    """The first outputs and gradients, the last outputs and weights, and what was compiled."""
+    """The first outputs and gradients, the last weights, what was compiled, and a further epoch."""
     rng, model, results = np.random.default_rng(0), case.model, {}
     batches = [case.batch(rng) for _ in range(STEPS)]
     if case.loop:
         case.loop(compiled := wrap(model), batches)
-        return arrays("weight", model.state_dict().items()), compiled
+        weights = arrays("weight", model.state_dict().items())
+        return weights, compiled, lambda: case.loop(compiled, batches)
     optimizer = case.optimizer([x for x in model.parameters() if x.requires_grad])
     after_step = case.after_step(model, optimizer)
 
@@ -60,7 +63,35 @@ def train(case, wrap):
             results |= arrays("output", enumerate(outputs))
             results |= arrays("gradient", ((key, x.grad) for key, x in model.named_parameters()))
         after_step()
-    return results | arrays("weight", model.state_dict().items()), step
+
+    def epoch():
+        for batch in batches:
+            step(*batch)
+            after_step()
+
+    return results | arrays("weight", model.state_dict().items()), step, epoch
+
+
+def replays(compiled, title):
+    found = re.search(rf"^{title}.*: (\d+) replay", torch.compile_report(compiled), re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
+def steady_state(case, compiled, epoch):
+    """How the steps of a further epoch run."""
+    before = replays(compiled, "mg.compile")
+    epoch()
+    is_explained = "Its Python runs" in torch.compile_report(compiled)
+    if replays(compiled, "mg.compile") - before >= STEPS and not is_explained:
+        return {"whole": True}
+    for _ in range(2):  # Some optimizers begin in another way, or do more at every sixth step.
+        epoch()
+    before = replays(compiled, model := type(case.model).__name__)
+    with counted() as counts:
+        epoch()
+    # A replay of the model is two passes: forward and backward.
+    has_parts = replays(compiled, model) - before == STEPS and counts["passes"] == 2 * STEPS
+    return {"whole": False, "model replays": has_parts, "counts": counts}
 
 
 def main(folder, names):
@@ -71,13 +102,12 @@ def main(folder, names):
         for way, wrap in ways.items():
             notes = {}
             try:
-                results, compiled = train(case := started(name, folder), wrap)
+                results, compiled, epoch = train(case := started(name, folder), wrap)
                 np.savez(folder / f"{name}.{way}.npz", **results)
                 if way == "compiled":
-                    notes = {
-                        "report": torch.compile_report(compiled),
-                        "asks": case.asks_if_compiled,
-                    }
+                    notes = steady_state(case, compiled, epoch)
+                    notes |= {"report": torch.compile_report(compiled)}
+                    notes |= {"asks": case.asks_if_compiled}
             except Exception as error:
                 notes = {"error": repr(error), "traceback": traceback.format_exc()}
             (folder / f"{name}.{way}.json").write_text(json.dumps(notes))

@@ -20,6 +20,7 @@ from minigrad.autograd.storage import Storage
 from minigrad.backend import dtypes
 from minigrad.backend.devices import (
     CPU,
+    META,
     Array,
     Device,
     DeviceLike,
@@ -127,7 +128,7 @@ class Variable(Methods):
         if value is self.raw_array:  # `x.array -= step` has made its edit already
             self.raw_storage.count_edit()
             return
-        if not isinstance(value, Variable) or value.is_cuda != self.is_cuda:
+        if not isinstance(value, Variable) or type(value.raw_array) is not type(self.raw_array):
             value = Variable(value, dtype=self.dtype, device=self.device)
         if value.shape != self.shape:
             raise ArgumentError(f"array: cannot copy shape {value.shape} into shape {self.shape}")
@@ -340,10 +341,13 @@ class Variable(Methods):
 
     def __repr__(self) -> str:
         name = type(self).__name__
-        parts = [np.array2string(self._on_host(), separator=", ", prefix=f"{name}(")]
+        if self.device is META:
+            parts = [f"..., size={tuple(self.shape)}"]
+        else:
+            parts = [np.array2string(self._on_host(), separator=", ", prefix=f"{name}(")]
         if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
             parts.append(f"dtype={self.dtype}")
-        if self.is_cuda:
+        if self.device is not CPU:
             parts.append(f"device='{self.device}'")
         if self._requires_grad:
             parts.append(f"grad_fn={self._node}" if self._node else "requires_grad=True")

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
+from minigrad.backend import meta
 from minigrad.backend.defaults import defaults
 from minigrad.backend.errors import ArgumentError
 
@@ -21,7 +22,7 @@ Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
 @dataclass(frozen=True)
 class Device:
-    """The CPU or one CUDA GPU. `mg.device(name)` makes one.
+    """The CPU, one CUDA GPU, or "meta". `mg.device(name)` makes one.
 
     Inside `with device:`, new Variables are made there.
     """
@@ -46,7 +47,7 @@ class Device:
 
 DeviceLike: TypeAlias = Device | str | int | None
 
-CPU = Device("cpu")
+CPU, META = Device("cpu"), Device("meta")
 CUDA_ERROR_NO_DEVICE = 100
 
 
@@ -79,6 +80,8 @@ def as_device(name: DeviceLike) -> Device:
     name = f"cuda:{name}" if isinstance(name, int) else str(name)
     if name in ("cpu", "cpu:0"):
         return CPU
+    if name == "meta":
+        return META
     match = re.fullmatch(r"cuda(?::(\d+))?", name)
     if match is None:
         raise ArgumentError(f"unknown device {name!r}: use 'cpu', 'cuda' or 'cuda:N'")
@@ -150,13 +153,18 @@ def is_array(value: object) -> bool:
 
 
 def device_of(array: Array) -> Device:
-    return CPU if isinstance(array, ndarray) else _claim_gpu(array.device.id)
+    if isinstance(array, ndarray):
+        return META if type(array) is meta.MetaArray else CPU
+    return _claim_gpu(array.device.id)
 
 
 def namespace(place: Array | Device) -> Any:
     """`numpy` or `cupy`, whichever serves this array or device."""
-    on_cpu = place.type == "cpu" if isinstance(place, Device) else isinstance(place, ndarray)
-    return np if on_cpu else sys.modules["cupy"]
+    if isinstance(place, ndarray):
+        return meta.namespace if type(place) is meta.MetaArray else np
+    if isinstance(place, Device) and place.type != "cuda":
+        return np if place.type == "cpu" else meta.namespace
+    return sys.modules["cupy"]
 
 
 def address(array: Array) -> int:
@@ -177,6 +185,10 @@ def transfer(array: Array, device: Device) -> Array:
     """The array on `device`: itself if it is there already. An upload does not wait for the GPU."""
     if device_of(array) == device:
         return array
+    if type(array) is meta.MetaArray:
+        raise NotImplementedError(meta.NO_VALUES)
+    if device is META:
+        return meta.MetaArray(array.shape, array.dtype)
     report("transfer")
     if device != CPU:
         return namespace(_claim_gpu(device.index)).asarray(array)

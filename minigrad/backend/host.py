@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, float64
+from minigrad.backend.meta import NO_VALUES, MetaArray
 from minigrad.backend.quiet import is_quiet, quietly
 from minigrad.backend.symbols import Expression, Symbol
 
@@ -18,6 +19,10 @@ LONG = 2**14  # terms, beyond which adding one after another loses float32's las
 def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
     if not is_quiet():
         return quietly(compute, expression, inputs, outputs)
+    if type(outputs[0]) is MetaArray:
+        return None
+    if MetaArray in map(type, inputs):
+        raise RuntimeError(NO_VALUES)
     values = {
         symbol: x if isinstance(x, np.ndarray) else symbol.dtype.type(x)
         for symbol, x in zip(expression.inputs, inputs, strict=True)

@@ -92,7 +92,7 @@ def view_of(memory: Array, offset: int, shape: Ints, strides: Ints, dtype: DType
     if 0 in shape:
         return namespace(memory).empty(shape, dtype)
     if isinstance(memory, ndarray):
-        return ndarray(shape, dtype, memory, offset, strides)
+        return ndarray.__new__(type(memory), shape, dtype, memory, offset, strides)
     return type(memory)(shape, dtype, memory.data + offset, strides)
 
 

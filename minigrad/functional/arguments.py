@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, describe
+from minigrad.backend.devices import META
 from minigrad.backend.dtypes import FLOATS, INTEGERS
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 
@@ -51,7 +52,7 @@ def check_variables(name: str, *operands: object) -> None:
                 raise ArgumentTypeError(f"{name}: expected a Variable, but got {type(x).__name__}")
         elif first is None:
             first = x
-        elif x.is_cuda != first.is_cuda:
+        elif type(x.raw_array) is not type(first.raw_array) and x.device != first.device:
             raise ArgumentError(
                 f"{name}: got a {describe(first)} and a {describe(x)}. Move one with to()."
             )
@@ -92,7 +93,7 @@ def check_values(
 
 @replaceable  # the GPU does not wait for the answer: it raises at the next read by the host
 def check_all(sound: Variable, complaint: str, kind: type[Exception]) -> None:
-    if not sound:
+    if sound.device is not META and not sound:
         raise kind(complaint)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
+from minigrad.backend.devices import META
 from minigrad.backend.dtypes import float64
 
 __all__ = [
@@ -106,6 +107,8 @@ def trunc_normal_(
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a}, {b} and {std}")
     _check(tensor)
+    if tensor.device is META:
+        return tensor
     # The middle of each step of the generator, as a quantile of 0 would be the bound itself.
     quantiles = _draw(F.rand, tensor.shape, generator, dtype=float64).numpy() + 2**-25
     tensor.array = truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std)
@@ -115,6 +118,8 @@ def trunc_normal_(
 def orthogonal_(tensor: Variable, gain: float = 1, generator: Any = None) -> Variable:
     """As a matrix (len(tensor), the rest), its rows or columns are orthogonal, of length `gain`."""
     _check(tensor)
+    if tensor.device is META:
+        return tensor
     rows, columns = len(tensor), _fans(tensor)[0]
     shape = max(rows, columns), min(rows, columns)
     q, r = np.linalg.qr(_draw(F.randn, shape, generator, dtype=float64).numpy())

@@ -8,7 +8,7 @@ from typing import Any
 from minigrad.autograd.modes import on_host
 from minigrad.autograd.variable import Variable
 from minigrad.backend.defaults import defaults
-from minigrad.backend.devices import DeviceLike, address
+from minigrad.backend.devices import CPU, META, DeviceLike, address
 from minigrad.backend.layouts import bytes_of, inverse
 from minigrad.functional import casting
 from minigrad.functional.mirrors import is_contiguous_in_pytorch
@@ -49,10 +49,11 @@ def _formatted(x: Variable, wanted: Any) -> Variable:
 class Members:
     """Variable gets each of these. Those that it has already are here with more arguments."""
 
-    is_sparse = is_sparse_csr = is_meta = is_nested = is_quantized = is_mkldnn = False
+    is_sparse = is_sparse_csr = is_nested = is_quantized = is_mkldnn = False
     is_mps = is_xpu = False
     layout = layout.strided
-    is_cpu = property(lambda x: not x.is_cuda)
+    is_cpu = property(lambda x: x.device is CPU)
+    is_meta = property(lambda x: x.device is META)
     itemsize = property(lambda x: x.dtype.itemsize)
     nbytes = property(lambda x: x.raw_array.nbytes)
     _version = property(lambda x: x.raw_storage.version)

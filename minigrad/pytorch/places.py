@@ -9,7 +9,7 @@ from minigrad.autograd.modes import on_host
 from minigrad.backend.defaults import Defaults, defaults
 from minigrad.backend.devices import CPU, Device, DeviceLike, as_device, count_gpus, namespace
 
-OTHER_TYPES = "meta", "mps", "xpu", "mtia", "xla", "hpu"
+OTHER_TYPES = "mps", "xpu", "mtia", "xla", "hpu"
 
 
 class _MakesDevices(type):

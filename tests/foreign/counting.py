@@ -15,8 +15,8 @@ def counted():
     """Yield counts that fill as the block runs.
 
     Each operation counts once: as "recorded" in the replay of a whole function or Module, as
-    "fused" with others in a replay of deferred work, or else as "alone". "passes" counts the replays
-    of recorded calls and of their backward passes, and "kernels" the kernels that are "fused".
+    "fused" with others in a replay of deferred work, or else as "alone". "passes" counts the
+    replays of recorded calls and of their backward passes, and "kernels" those that are "fused".
     """
     counts, inside = Counter(), [None]
 

@@ -11,12 +11,12 @@ from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend import random
 from minigrad.backend.defaults import defaults
-from minigrad.backend.devices import CPU, Device, DeviceLike, as_device, transfer
-from minigrad.backend.dtypes import FLOATS, HALVES, DType, float16, int64, uint8
+from minigrad.backend.devices import CPU, META, Device, DeviceLike, as_device, transfer
+from minigrad.backend.dtypes import FLOATS, HALVES, DType, float16, float32, int64, uint8
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import Shape, shape_of
 from minigrad.functional.casting import cast
-from minigrad.functional.creation import like
+from minigrad.functional.creation import empty, like
 from minigrad.functional.elementwise.pointwise import pointwise
 
 __all__ = ["manual_seed", "rand", "rand_like", "randn", "randn_like"]
@@ -80,6 +80,8 @@ def streams() -> dict[Generator | Device, Variable]:
 
 def state_of(device: Device, generator: Generator | None) -> Variable:
     """The pair (seed, draws) that a draw on this device counts up."""
+    if device is META:
+        return empty(2, dtype=int64, device=META)
     if generator is None:
         return wrap(random.state(device))
     if not isinstance(generator, Generator):
@@ -103,16 +105,20 @@ def next_key(state: Variable) -> Variable:
 
 
 def generator(key: Variable) -> np.random.Generator:
-    return np.random.default_rng(transfer(key.array, CPU).tolist())
+    return np.random.default_rng(0 if key.device is META else transfer(key.array, CPU).tolist())
 
 
 @replaceable
 def uniform(key: Variable, shape: Shape) -> Variable:
+    if key.device is META:
+        return empty(shape, dtype=float32, device=META)
     return wrap(transfer(generator(key).random(shape, np.float32), key.device))
 
 
 @replaceable
 def normal(key: Variable, shape: Shape) -> Variable:
+    if key.device is META:
+        return empty(shape, dtype=float32, device=META)
     return wrap(transfer(generator(key).standard_normal(shape, np.float32), key.device))
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from minigrad.autograd.variable import Variable
-from minigrad.backend.devices import is_array
+from minigrad.backend.devices import META, is_array
+from minigrad.backend.meta import NO_VALUES
 from minigrad.functional.interop import from_dlpack
 from minigrad.nn.modules.hooks import hooks_for
 from minigrad.nn.parameter import Parameter
@@ -100,6 +101,8 @@ def load_variable(
         loaded = loaded[0]
     if loaded.shape != x.shape:
         raise ValueError(f"{key} has shape {x.shape}, not {loaded.shape}")
+    if not assign and (x.device is META) != (loaded.device is META):
+        raise ValueError(f"{key} cannot be copied from {loaded.device} to {x.device}: {NO_VALUES}")
     if not assign:
         metadata.get("copier", Copier(at_once=True)).copy(x, key, loaded)
     elif name in module._parameters:
@@ -113,11 +116,15 @@ def _is_foreign(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not (isinstance(value, Variable) or is_array(value))
 
 
+def _backup(x: Variable) -> Variable:
+    return x.cpu() if x.is_cuda else x.clone()
+
+
 @contextmanager
 def _undone_on_error(root: Module) -> Iterator[None]:
     """If the block raises, put back every Module's attributes and every Variable's values."""
     attributes = [(module, dict(vars(module))) for module in root.modules()]
-    variables = [(x, x.data, x.data.cpu().clone()) for x in (*root.parameters(), *root.buffers())]
+    variables = [(x, x.data, _backup(x.data)) for x in (*root.parameters(), *root.buffers())]
     try:
         yield
     except BaseException:

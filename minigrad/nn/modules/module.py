@@ -21,7 +21,7 @@ from minigrad.nn.modules.module_hooks import ModuleHooks, call_with_hooks
 from minigrad.nn.parameter import Buffer, Parameter
 
 EXTRA_STATE = "_extra_state"  # the key for what `get_extra_state` returns
-_IncompatibleKeys = UnmatchedKeys  # its name in PyTorch
+_IncompatibleKeys, _EXTRA_STATE_KEY_SUFFIX = UnmatchedKeys, EXTRA_STATE  # their names in PyTorch
 
 
 class Module(ModuleHooks):

@@ -14,7 +14,7 @@ class GradScaler:
     """Scales the loss, and skips each step whose gradients overflow.
 
     The scale shrinks after such a step, and grows after `growth_interval` good ones in a row. It
-    lives on the device of the first loss, whatever `device` says. With SGD, Adam, AdamW or RMSprop
+    lives on the device of the first loss, whatever `device` says. With minigrad's own optimizers
     the host never waits, so a compiled step replays.
     """
 

@@ -205,11 +205,16 @@ def test_seeding_the_gpu_or_forking_leaves_the_cpus_stream():
     assert (mg.initial_seed(), mg.rand(3).tolist()) == (5, expected.tolist())
 
 
-@pytest.mark.parametrize("name", ["Adam", "Adagrad"])
+@pytest.mark.parametrize("name", ["Adam", "Adagrad", "OwnStep"])
 def test_a_scaler_skips_overflows_and_adapts_as_pytorchs_does(name, device):
     def train(t, device, wrap):
         w = t.nn.Parameter(t.ones(3, device=device))
-        optimizer = getattr(t.optim, name)([w], lr=0.1)
+
+        class OwnStep(t.optim.SGD):
+            def step(self):
+                super().step()
+
+        optimizer = getattr(t.optim, name, OwnStep)([w], lr=0.1)
         scaler = t.amp.GradScaler(device, init_scale=8.0, growth_interval=2)
 
         def step(x):
@@ -226,7 +231,7 @@ def test_a_scaler_skips_overflows_and_adapts_as_pytorchs_does(name, device):
     ours, theirs = train(mg, device, mg.compile), train(torch, "cpu", lambda step: step)
     assert_allclose(ours[0], theirs[0], rtol=1e-5)
     assert ours[1] == theirs[1]
-    assert (": 0 replay" in mg.compile_report(ours[2])) == (name == "Adagrad")
+    assert (": 0 replay" in mg.compile_report(ours[2])) == (name == "OwnStep")
 
 
 def test_a_copy_of_a_model_with_its_optimizer_trains_on_its_own():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from minigrad.autograd.variable import Variable
 from minigrad.distributions.utils import precision
+from minigrad.functional.linalg import eigvalsh
 
 
 class Constraint:
@@ -63,3 +64,11 @@ lower_cholesky = _Rule(
     lambda x: (x.triu(1) == 0).all((-2, -1)) & (x.diagonal(0, -2, -1) > 0).all(-1),
     2,
 )
+
+
+def _is_positive_definite(x: Variable) -> Variable:
+    symmetric = x.isclose(x.mT, atol=1e-6).all((-2, -1))
+    return symmetric & (eigvalsh(x.detach().nan_to_num()) > 0).all(-1)
+
+
+positive_definite = _Rule("symmetric and positive definite", _is_positive_definite, 2)

@@ -8,9 +8,10 @@ import sys
 from minigrad import functional
 from minigrad.nn import init, modules, parameter, utils
 from minigrad.nn.modules import *  # noqa: F403
-from minigrad.nn.parameter import Buffer, Parameter
+from minigrad.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 sys.modules[f"{__name__}.functional"] = functional  # for `import minigrad.nn.functional as F`
 
 __all__ = ["Buffer", "Parameter", "functional", "init", "modules", "parameter", "utils"]
+__all__ += ["UninitializedBuffer", "UninitializedParameter"]
 __all__ += modules.__all__

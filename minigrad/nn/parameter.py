@@ -1,12 +1,15 @@
-"""The two kinds of Variable that a Module takes as its own when they are assigned to it."""
+"""The kinds of Variable that a Module takes as its own when they are assigned to it."""
 
 from collections.abc import Iterable
 from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
-from typing import Any
+from typing import Any, NoReturn
 
 from minigrad.autograd.variable import Variable
+from minigrad.backend.devices import DeviceLike
+from minigrad.backend.dtypes import DType
+from minigrad.functional.creation import zeros
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 USED_UP = (
     "it was given an iterator with nothing left in it. model.parameters() can be read only once: "
@@ -32,6 +35,52 @@ class Buffer(Variable):
         requires_grad = isinstance(data, Variable) and data.requires_grad
         super().__init__([] if data is None else data, requires_grad)
         self.persistent = persistent
+
+
+class UninitializedTensorMixin(Variable):
+    """A member of a lazy layer, which has a device and a dtype but no shape yet."""
+
+    cls_to_become: type
+
+    def __init__(self, requires_grad: bool, device: DeviceLike, dtype: DType | None) -> None:
+        Variable.__init__(self, zeros(0, device=device, dtype=dtype), requires_grad)
+
+    def materialize(
+        self, shape: Any, device: DeviceLike = None, dtype: DType | None = None
+    ) -> None:
+        """Become an ordinary member, filled with zeros. It stays the same object."""
+        self.data = self.data.new_zeros(shape, device=device, dtype=dtype)
+        self.__class__ = self.cls_to_become
+
+    def numel(self) -> NoReturn:
+        raise ValueError("a lazy layer has no size until its first call. Call the model first.")
+
+    shape = property(numel)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    cls_to_become = Parameter
+
+    def __init__(
+        self, requires_grad: bool = True, device: DeviceLike = None, dtype: DType | None = None
+    ) -> None:
+        super().__init__(requires_grad, device, dtype)
+
+
+class UninitializedBuffer(UninitializedTensorMixin):
+    cls_to_become = Variable
+
+    def __init__(
+        self, requires_grad: bool = False, device: DeviceLike = None, dtype: DType | None = None
+    ) -> None:
+        super().__init__(requires_grad, device, dtype)
+
+
+def is_lazy(param: Any) -> bool:
+    return isinstance(param, UninitializedTensorMixin)
 
 
 def listed(name: str, parameters: Variable | Iterable[Any]) -> list[Any]:

@@ -88,9 +88,6 @@ NAMES: dict[str, dict[str, Any]] = {
     "onnx": {"is_in_onnx_export": never, "register_custom_op_symbolic": nothing},
     "onnx.symbolic_helper": {"parse_args": registers},
     "onnx.symbolic_opset11": {},
-    "overrides": _each(
-        never, "has_torch_function has_torch_function_unary has_torch_function_variadic"
-    ),
     "profiler": {"kineto_available": never, "record_function": plain_block},
     "serialization": {
         "add_safe_globals": nothing,

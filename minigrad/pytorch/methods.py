@@ -12,6 +12,7 @@ from minigrad.backend.devices import CPU, META, DeviceLike, address
 from minigrad.backend.layouts import bytes_of, inverse
 from minigrad.functional import casting
 from minigrad.functional.mirrors import is_contiguous_in_pytorch
+from minigrad.pytorch import overrides
 from minigrad.pytorch.storages import UntypedStorage
 from minigrad.pytorch.tensor_types import TYPES, Tensor, TensorType, construct, name_of
 
@@ -58,6 +59,7 @@ class Members:
     nbytes = property(lambda x: x.raw_array.nbytes)
     _version = property(lambda x: x.raw_storage.version)
     ndimension = Variable.dim
+    as_subclass = overrides.as_subclass
     sgn_ = vars(Variable)["sign_"]
 
     def is_complex(self: Any) -> bool:
@@ -155,6 +157,7 @@ def attach() -> None:
     for stem, form in old.items():
         for name in (stem, f"{stem}_"):
             setattr(Variable, name, _with_factor_first(getattr(Variable, name), *form))
+    overrides.make_methods_ask(Tensor)
 
 
 NAMES: dict[str, dict[str, Any]] = {

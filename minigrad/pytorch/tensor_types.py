@@ -10,6 +10,7 @@ from minigrad.backend.defaults import defaults
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.creation import tensor, zeros
+from minigrad.pytorch import overrides
 from minigrad.pytorch.dtypes import set_default_dtype
 from minigrad.pytorch.places import set_default_device
 
@@ -41,14 +42,6 @@ def construct(args: tuple[Any, ...], dtype: DType, device: DeviceLike) -> Variab
 class _StandsForVariable(type):
     """`Tensor` equals Variable in all but construction. Its subclasses are ordinary classes."""
 
-    def __call__(cls, *args: Any, **options: Any) -> Any:
-        if hasattr(cls, "__torch_function__"):
-            raise NotImplementedError(f"{cls.__name__}: minigrad calls no __torch_function__")
-        if cls is not Tensor:
-            return super().__call__(*args, **options)
-        dtype = args[0].dtype if args and isinstance(args[0], Variable) else defaults.dtype
-        return construct(args, dtype, **{"device": None} | options)
-
     def __instancecheck__(cls, x: Any) -> bool:
         return isinstance(x, Variable) if cls is Tensor else super().__instancecheck__(x)
 
@@ -62,10 +55,14 @@ class _StandsForVariable(type):
         return type.__hash__(Variable if cls.__base__ is Variable else cls)
 
     def __setattr__(cls, name: str, value: Any) -> None:
-        type.__setattr__(Variable if cls is Tensor else cls, name, value)
+        type.__setattr__(cls, name, value)
+        if cls is Tensor:
+            setattr(Variable, name, value)
 
     def __delattr__(cls, name: str) -> None:
-        type.__delattr__(Variable if cls is Tensor else cls, name)
+        type.__delattr__(cls, name)
+        if cls is Tensor:
+            delattr(Variable, name)
 
 
 if TYPE_CHECKING:
@@ -76,6 +73,26 @@ else:
         """Every Variable is one. `Tensor(2, 3)` has that shape; `Tensor([2, 3])` has floats."""
 
         __slots__ = ()
+        __torch_function__ = classmethod(overrides.keep_subclass)
+
+        def __new__(cls, *args, device=None):
+            dtype = args[0].dtype if args and isinstance(args[0], Variable) else defaults.dtype
+            return overrides.as_subclass(construct(args, dtype, device), cls)
+
+        def __init__(self, *args, **options):
+            """As in PyTorch, `__new__` has done everything."""
+
+        def __reduce_ex__(self, protocol):
+            return _blank, (type(self),), self.__getstate__()
+
+        @staticmethod
+        def _make_subclass(cls, data, require_grad=False):
+            return overrides.as_subclass(data.detach(), cls).requires_grad_(require_grad)
+
+
+def _blank(cls: type) -> Any:
+    overrides.make_functions_ask()
+    return object.__new__(cls)
 
 
 class TensorType(type):

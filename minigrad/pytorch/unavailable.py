@@ -6,7 +6,7 @@ from minigrad.pytorch.missing import unsupported
 
 _NAMES = {
     "": "PyTorchFileReader ScriptModule",
-    "_C": "DisableTorchFunctionSubclass Graph Value _TensorMeta",
+    "_C": "Graph Value _TensorMeta",
     "_custom_ops": "",
     "_dynamo": "OptimizedModule",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
@@ -34,7 +34,6 @@ _NAMES = {
     "nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
-    "nn.parameter": "UninitializedBuffer UninitializedParameter",
     "nn.parallel": "DataParallel",
     "nn.parallel.distributed": "",
     "nn.utils.prune": (

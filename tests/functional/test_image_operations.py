@@ -230,3 +230,14 @@ def test_a_transposed_convolution_takes_an_output_size():
 def test_layers_refuse_bad_arguments(error, words, attempt):
     with pytest.raises(error, match=words):
         attempt()
+
+
+@pytest.mark.parametrize("size", [(5, 7), (20, 9)])
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_bytes_are_resized_to_within_one_level_of_pytorch(mode, size, device, torch):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 3, 11, 16), dtype=np.uint8)
+    options = {"size": size, "mode": mode, "antialias": mode != "nearest"}
+    expected = torch.nn.functional.interpolate(torch.tensor(pixels), **options).numpy()
+    actual = F.interpolate(mg.tensor(pixels, device=device), **options).cpu().numpy()
+    assert actual.dtype == np.uint8
+    assert abs(actual.astype(int) - expected).max() <= (mode != "nearest")

@@ -17,7 +17,8 @@ from minigrad.backend.devices import Device
 _CORE = {"autograd", "backend", "compiler", "cuda", "debugging", "functional", "sparse"}
 # So do these files, which hold no state that could change a result.
 _CORE_FILES = {
-    f"pytorch.{name}" for name in ("dtypes", "foreach", "methods", "missing", "tensor_types")
+    f"pytorch.{name}"
+    for name in ("dtypes", "foreach", "methods", "missing", "overrides", "tensor_types")
 }
 _ARRAY_LIBRARIES = {"numpy", "scipy", "cupy", "cupyx", "ml_dtypes"}
 # Their functions in C depend on nothing but their arguments.

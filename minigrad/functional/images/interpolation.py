@@ -8,8 +8,9 @@ import numpy as np
 
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Array
+from minigrad.backend.dtypes import uint8
 from minigrad.backend.errors import ArgumentError
-from minigrad.functional.arguments import Shape, check_floats
+from minigrad.functional.arguments import Shape, check_floats, check_variables
 from minigrad.functional.images.layout import Sizes, arranged_like, as_batch, per_axis
 from minigrad.functional.images.pooling import covering_taps
 from minigrad.functional.images.resampling import Resample, Taps
@@ -36,7 +37,8 @@ def interpolate(
     _check_mode(input, mode, align_corners)
     if antialias and mode not in ("bilinear", "bicubic"):
         raise ArgumentError(f"interpolate: antialias is for 'bilinear' and 'bicubic', not {mode!r}")
-    x, old = as_batch("interpolate", input, input.ndim - 2), input.shape[2:]
+    x, old = input.float() if input.dtype == uint8 else input, input.shape[2:]
+    x = as_batch("interpolate", x, x.ndim - 2)
     new, factors = _new_size(old, size, scale_factor)
     if factors is None or recompute_scale_factor:
         steps = [n / count for n, count in zip(old, new, strict=True)]
@@ -44,11 +46,23 @@ def interpolate(
         steps = [1 / factor for factor in factors]
     taps = _smoothed_taps if antialias else _taps
     axes = [taps(*axis, mode, bool(align_corners)) for axis in zip(old, new, steps, strict=True)]
-    return arranged_like(input, Resample.apply(x, axes))
+    resample = _resampled_bytes if input.dtype == uint8 else Resample.apply
+    return arranged_like(input, resample(x, axes))
+
+
+def _resampled_bytes(x: Variable, axes: Sequence[Taps]) -> Variable:
+    """As Pillow does, go from the last axis to the first, and round to bytes after each."""
+    for axis, taps in reversed(list(enumerate(axes, start=1))):
+        y = Resample.apply(x.flatten(0, axis - 1).flatten(2), [taps])
+        y = y.reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+        x = (y + 0.5).floor().clamp(0, 255)
+    return x.to(uint8)
 
 
 def _check_mode(input: Variable, mode: str, align_corners: bool | None) -> None:
-    check_floats("interpolate", input)
+    check_variables("interpolate", input)
+    if input.dtype != uint8:
+        check_floats("interpolate", input)
     if mode not in MODES:
         raise ArgumentError(f"interpolate: mode must be one of {MODES}, not {mode!r}")
     ranks = [SMOOTH_RANKS[mode]] if mode in SMOOTH_RANKS else [1, 2, 3]

@@ -1,6 +1,7 @@
 """Statistics along axes that are built from sums and products."""
 
 import math
+from typing import Any
 
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import DType, float32, float64, int64, widened
@@ -55,27 +56,21 @@ def std(
 
 
 def var_mean(
-    input: Variable,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
+    input: Variable, dim: Dims = None, *args: Any, **options: Any
 ) -> tuple[Variable, Variable]:
-    y = var(input, dim, unbiased, keepdim, correction=correction)
-    return y, input.mean(None if isinstance(dim, bool) else dim, keepdim)
+    """`var`, whose arguments it takes, and the mean."""
+    return _with_mean(var(input, dim, *args, **options), input, dim)
 
 
 def std_mean(
-    input: Variable,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
+    input: Variable, dim: Dims = None, *args: Any, **options: Any
 ) -> tuple[Variable, Variable]:
-    y = std(input, dim, unbiased, keepdim, correction=correction)
-    return y, input.mean(None if isinstance(dim, bool) else dim, keepdim)
+    """`std`, whose arguments it takes, and the mean."""
+    return _with_mean(std(input, dim, *args, **options), input, dim)
+
+
+def _with_mean(spread: Variable, x: Variable, dim: Dims) -> tuple[Variable, Variable]:
+    return spread, x.mean(None if isinstance(dim, bool) else dim).reshape(spread.shape)
 
 
 def _variance(

@@ -123,6 +123,21 @@ class Softsign(Activation):
         super().__init__(F.softsign)
 
 
+class Hardshrink(Activation):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(F.hardshrink, lambd=lambd)
+
+
+class Softshrink(Activation):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(F.softshrink, lambd=lambd)
+
+
+class Tanhshrink(Activation):
+    def __init__(self) -> None:
+        super().__init__(F.tanhshrink)
+
+
 class _AlongAxis(Activation):
     """Without `dim`, it goes along the second axis, or the first if there are 1 or 3."""
 

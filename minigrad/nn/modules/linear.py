@@ -79,9 +79,7 @@ class Bilinear(Module):
         reset_uniformly(self.weight, self.bias, fan_in=self.weight.size(1))
 
     def forward(self, input1: Variable, input2: Variable) -> Variable:
-        halfway = F.linear(input2, self.weight.flatten(0, 1)).unflatten(-1, self.weight.shape[:2])
-        y = (halfway * input1.unsqueeze(-2)).sum(-1)
-        return y if self.bias is None else y + self.bias
+        return F.bilinear(input1, input2, self.weight, self.bias)
 
 
 def reset_uniformly(*parameters: Variable | None, fan_in: int) -> None:

@@ -14,7 +14,7 @@ from minigrad.backend.devices import META, is_array
 from minigrad.backend.meta import NO_VALUES
 from minigrad.functional.interop import from_dlpack
 from minigrad.nn.modules.hooks import hooks_for
-from minigrad.nn.parameter import Parameter
+from minigrad.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from minigrad.nn.modules.module import Module
@@ -90,6 +90,10 @@ def load_variable(
 ) -> None:
     """Load one parameter or buffer, or raise a ValueError that says why it does not fit."""
     x, assign = vars(module)[name], metadata.get("assign_to_params_buffers")
+    if is_lazy(value):
+        if is_lazy(x):
+            return
+        raise ValueError(f"{key} comes from a lazy layer that had not been called")
     given = from_dlpack(value) if _is_foreign(value) else value
     try:
         loaded = Variable(given, dtype=None if assign else x.dtype)

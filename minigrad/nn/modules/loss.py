@@ -1,7 +1,10 @@
 """The losses of `minigrad.functional` as Modules."""
 
+from typing import Any
+
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
+from minigrad.functional.losses.older_keywords import chosen_reduction
 from minigrad.nn.modules.module import Module
 
 
@@ -13,8 +16,7 @@ class _Loss(Module):
     ) -> None:
         super().__init__()
         if size_average is not None or reduce is not None:
-            reduction = "mean" if size_average is None or size_average else "sum"
-            reduction = reduction if reduce is None or reduce else "none"
+            reduction = chosen_reduction(size_average, reduce)
         self.reduction = reduction
 
 
@@ -152,7 +154,45 @@ class KLDivLoss(_Loss):
         return F.kl_div(input, target, log_target=self.log_target, reduction=self.reduction)
 
 
-class MarginRankingLoss(_Loss):
+class SoftMarginLoss(_Loss):
+    def forward(self, input: Variable, target: Variable) -> Variable:
+        return F.soft_margin_loss(input, target, reduction=self.reduction)
+
+
+class MultiLabelSoftMarginLoss(_WeightedLoss):
+    def forward(self, input: Variable, target: Variable) -> Variable:
+        return F.multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
+
+
+class PoissonNLLLoss(_Loss):
+    def __init__(
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        size_average: bool | None = None,
+        eps: float = 1e-8,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.log_input, self.full, self.eps = log_input, full, eps
+
+    def forward(self, log_input: Variable, target: Variable) -> Variable:
+        return F.poisson_nll_loss(
+            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
+
+
+class GaussianNLLLoss(_Loss):
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.full, self.eps = full, eps
+
+    def forward(self, input: Variable, target: Variable, var: Variable | float) -> Variable:
+        return F.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
+
+
+class _MarginLoss(_Loss):
     def __init__(
         self,
         margin: float = 0.0,
@@ -163,23 +203,23 @@ class MarginRankingLoss(_Loss):
         super().__init__(size_average, reduce, reduction)
         self.margin = margin
 
+
+class MarginRankingLoss(_MarginLoss):
     def forward(self, input1: Variable, input2: Variable, target: Variable) -> Variable:
         return F.margin_ranking_loss(
             input1, input2, target, margin=self.margin, reduction=self.reduction
         )
 
 
-class CosineEmbeddingLoss(_Loss):
-    def __init__(
-        self,
-        margin: float = 0.0,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.margin = margin
+class HingeEmbeddingLoss(_MarginLoss):
+    def __init__(self, margin: float = 1.0, *args: Any, **options: Any) -> None:
+        super().__init__(margin, *args, **options)
 
+    def forward(self, input: Variable, target: Variable) -> Variable:
+        return F.hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
+
+
+class CosineEmbeddingLoss(_MarginLoss):
     def forward(self, input1: Variable, input2: Variable, target: Variable) -> Variable:
         return F.cosine_embedding_loss(
             input1, input2, target, margin=self.margin, reduction=self.reduction

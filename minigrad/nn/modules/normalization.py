@@ -9,6 +9,7 @@ from minigrad.backend.dtypes import DType
 from minigrad.functional.arguments import check_probability, shape_of
 from minigrad.nn import init
 from minigrad.nn.modules.module import Module
+from minigrad.nn.modules.operation import Operation
 from minigrad.nn.parameter import Parameter
 
 
@@ -157,3 +158,10 @@ class AddLayerNorm(Affine):
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, eps={self.eps}, dropout={self.dropout}"
+
+
+class LocalResponseNorm(Operation):
+    """Divide each value by a power of the mean square of its `size` nearest channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__(F.local_response_norm, size=size, alpha=alpha, beta=beta, k=k)

@@ -1,4 +1,4 @@
-"""Layers that trade channels for pixels."""
+"""Layers that reorder channels, or trade them for pixels."""
 
 import minigrad.functional as F
 from minigrad.nn.modules.operation import Operation
@@ -12,3 +12,8 @@ class PixelShuffle(Operation):
 class PixelUnshuffle(Operation):
     def __init__(self, downscale_factor: int) -> None:
         super().__init__(F.pixel_unshuffle, downscale_factor=downscale_factor)
+
+
+class ChannelShuffle(Operation):
+    def __init__(self, groups: int) -> None:
+        super().__init__(F.channel_shuffle, groups=groups)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import minigrad.functional as F
+from minigrad.autograd.variable import Variable
 from minigrad.functional.images.layout import Sizes
 from minigrad.functional.images.pooling import Counts
 from minigrad.nn.modules.operation import Operation
@@ -58,6 +59,16 @@ class _AvgPoolNd(_Operation):
         )
 
 
+class _MaxUnpoolNd(_Operation):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__(kernel_size=kernel_size, stride=stride or kernel_size, padding=padding)
+
+    def forward(  # type: ignore[override]
+        self, input: Variable, indices: Variable, output_size: Sizes | None = None
+    ) -> Variable:
+        return self._function(input, indices, output_size=output_size, **self._settings())
+
+
 class _AdaptiveMaxPoolNd(_Operation):
     def __init__(self, output_size: Counts, return_indices: bool = False) -> None:
         super().__init__(output_size=output_size, return_indices=return_indices)
@@ -84,6 +95,24 @@ class MaxPool3d(_MaxPoolNd):
     """The largest value in each window of (N, C, D, H, W)."""
 
     _operation = F.max_pool3d
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Undo a MaxPool1d, with zeros in place of the values that it dropped."""
+
+    _operation = F.max_unpool1d
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Undo a MaxPool2d, with zeros in place of the values that it dropped."""
+
+    _operation = F.max_unpool2d
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Undo a MaxPool3d, with zeros in place of the values that it dropped."""
+
+    _operation = F.max_unpool3d
 
 
 class AvgPool1d(_AvgPoolNd):

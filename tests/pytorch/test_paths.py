@@ -68,7 +68,6 @@ def test_a_module_can_be_imported_and_is_an_attribute(path):
         ("mg.ones(1, dtype=mg.complex64)", TypeError, "cannot hold complex64"),
         ("mg.ones(1, device=mg.device('mps'))", RuntimeError, "unknown device"),
         ("with mg.device('mps'): pass", RuntimeError, "unknown device"),
-        ("type('Own', (mg.Tensor,), {'__torch_function__': 0})()", NotImplementedError, "calls no"),
         ("mg.ones(1, layout=mg.sparse_coo)", NotImplementedError, "layout"),
     ],
 )

@@ -55,7 +55,7 @@ from minigrad.functional.elementwise.fuse import fuse
 from minigrad.functional.random.generator import Generator
 from minigrad.functional.toplevel import *  # noqa: F403
 from minigrad.optim.grad_scaler import GradScaler
-from minigrad.pytorch import missing, paths
+from minigrad.pytorch import paths, stand_ins
 from minigrad.pytorch.dtypes import dtype, finfo, get_default_dtype, iinfo, set_default_dtype
 from minigrad.pytorch.places import device, get_default_device, set_default_device
 from minigrad.pytorch.tensor_types import Tensor
@@ -144,7 +144,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("minigrad.runs").load_run
     if name == "__version__":
         return paths.version()
-    raise missing.attribute(__name__, name)
+    return stand_ins.looked_up(__name__, name)
 
 
 paths.install()

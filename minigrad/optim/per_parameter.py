@@ -32,7 +32,7 @@ class PerParameterOptimizer(FusedOptimizer):
     def _named_numbers(self, group: Group) -> dict[str, float]:
         """The settings that may change between replays, checked. List others in `_switches`."""
         names = [name for name in ("lr", "weight_decay", "eps") if name in group]
-        numbers = {name: float(group[name]) for name in names}
+        numbers: dict[str, float] = {name: float(group[name]) for name in names}
         check_at_least_zero(type(self).__name__, **numbers)
         if "betas" in group:
             check_betas(type(self).__name__, group["betas"])

@@ -19,7 +19,7 @@ from minigrad.autograd import Context, Variable, modes
 from minigrad.autograd.size import Size
 from minigrad.backend.defaults import defaults
 from minigrad.backend.devices import Device, DeviceLike
-from minigrad.backend.dtypes import DType, float16
+from minigrad.backend.dtypes import DType, float16, float64
 from minigrad.debugging import detect_anomaly
 from minigrad.functional.arguments import check_values
 from minigrad.functional.casting import destination
@@ -59,6 +59,22 @@ def scalar_tensor(s: float, *, dtype: DType | None = None, device: DeviceLike = 
     return F.full((), s, dtype=defaults.dtype if dtype is None else dtype, device=device)
 
 
+def logspace(
+    start: float, end: float, steps: int, base: float = 10.0, *, dtype: Any = None, **options: Any
+) -> Variable:
+    powers = base ** F.linspace(start, end, steps, dtype=float64, **options)
+    return powers.to(defaults.dtype if dtype is None else dtype)
+
+
+def skip_init(module_cls: Any, *args: Any, device: DeviceLike = "cpu", **kwargs: Any) -> Any:
+    """A layer whose parameters have not been given their first values."""
+    return module_cls(*args, device="meta", **kwargs).to_empty(device=device)
+
+
+def sample_dirichlet(concentration: Variable) -> Variable:
+    return importlib.import_module("minigrad.distributions").Dirichlet(concentration).sample()
+
+
 class RemovableHandle:
     """For a library's own dict of hooks, in which it stores one under `id`."""
 
@@ -80,6 +96,10 @@ def set_detect_anomaly(mode: bool) -> ExitStack:
 
 
 _detecting = ExitStack()
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    return device_type in modes.DEFAULT_HALVES and modes.is_autocast_enabled(device_type)
 
 
 class CudaAutocast(modes.autocast):
@@ -153,12 +173,16 @@ NAMES: dict[str, dict[str, Any]] = {
         "_assert_async": lambda x, message="a check has failed": check_values(message, x.bool()),
         "_check": check,
         "_check_with": lambda kind, condition, message: check(condition, message, kind),
+        "_sample_dirichlet": sample_dirichlet,
+        "_shape_as_tensor": lambda input: F.tensor(input.shape),
+        "detach": Variable.detach,
         "e": math.e,
         "frombuffer": frombuffer,
         "get_autocast_cpu_dtype": partial(modes.get_autocast_dtype, "cpu"),
         "get_autocast_gpu_dtype": partial(modes.get_autocast_dtype, "cuda"),
         "is_autocast_cpu_enabled": partial(modes.is_autocast_enabled, "cpu"),
-        "is_autocast_enabled": modes.is_autocast_enabled,
+        "is_autocast_enabled": is_autocast_enabled,
+        "logspace": logspace,
         "newaxis": None,
         "scalar_tensor": scalar_tensor,
     },
@@ -180,6 +204,8 @@ NAMES: dict[str, dict[str, Any]] = {
         "urlparse": urlparse,
         "get_dir": lambda: f"{torch_home()}/hub",
     },
+    "nn.utils": {"skip_init": skip_init},
+    "utils.dlpack": {"from_dlpack": F.from_dlpack},
     "utils.hooks": {"RemovableHandle": RemovableHandle},
     "utils.model_zoo": {"tqdm": progress_bar},
     "types": {

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from minigrad.autograd import Context, Function
+from minigrad.pytorch import stand_ins
 from minigrad.pytorch.markers import nothing, registers, unchanged
 
 _OPERATIONS: dict[str, "CustomOperation"] = {}  # by names such as "mine::square"
@@ -63,7 +64,7 @@ def _namespace(name: str) -> SimpleNamespace:
     prefix = f"{name}::"
     found = {x.removeprefix(prefix): op for x, op in _OPERATIONS.items() if x.startswith(prefix)}
     if not found:
-        raise AttributeError(f"minigrad has no ops.{name}: it has only those made by custom_op")
+        return stand_ins.looked_up("minigrad.ops", name)
     return SimpleNamespace(**found)
 
 

@@ -61,7 +61,8 @@ _COMPILER = (
 
 NAMES: dict[str, dict[str, Any]] = {
     "": _each(never, "is_inference is_inference_mode_enabled"),
-    "_C": _each(nothing, "_get_tracing_state _log_api_usage_once"),
+    "_C": _each(nothing, "_get_tracing_state _log_api_usage_once")
+    | {"_are_functorch_transforms_active": never},
     "_C._functorch": {"is_functorch_wrapped_tensor": never},
     "_dynamo": _COMPILER
     | _each(nothing, "mark_dynamic mark_static mark_static_address maybe_mark_dynamic")
@@ -91,6 +92,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "profiler": {"kineto_available": never, "record_function": plain_block},
     "serialization": {
         "add_safe_globals": nothing,
+        "clear_safe_globals": nothing,
+        "get_safe_globals": list,
         "safe_globals": plain_block,
     },  # Nothing is unpickled.
 }

@@ -12,7 +12,7 @@ from minigrad.backend.devices import CPU, META, DeviceLike, address
 from minigrad.backend.layouts import bytes_of, inverse
 from minigrad.functional import casting
 from minigrad.functional.mirrors import is_contiguous_in_pytorch
-from minigrad.pytorch import overrides
+from minigrad.pytorch import older, overrides
 from minigrad.pytorch.storages import UntypedStorage
 from minigrad.pytorch.tensor_types import TYPES, Tensor, TensorType, construct, name_of
 
@@ -84,6 +84,23 @@ class Members:
     def pin_memory(self: Any) -> Variable:
         """Every upload goes through pinned memory anyway."""
         return self
+
+    resize_ = older.resize_
+
+    def resize_as_(self: Any, tensor: Variable) -> Variable:
+        return older.resize_(self, tensor.shape)
+
+    def conj(self: Any) -> Variable:
+        return self
+
+    def to_dense(self: Any) -> Variable:
+        return self
+
+    def is_inference(self: Any) -> bool:
+        return False
+
+    def is_pinned(self: Any) -> bool:
+        return False
 
     def new(self: Any, *args: Any, device: DeviceLike = None) -> Variable:
         return construct(args, self.dtype, device or self.device)
@@ -167,6 +184,5 @@ NAMES: dict[str, dict[str, Any]] = {
         "layout": layout,
         "legacy_contiguous_format": memory_format.contiguous_format,
         "memory_format": memory_format,
-        "is_complex": Members.is_complex,
     }
 }

@@ -11,19 +11,24 @@ from typing import Any
 
 from minigrad.pytorch import (
     aliases,
+    complex_numbers,
     derivatives,
     dtypes,
     foreach,
+    fourier,
     library,
     markers,
+    matrices,
     methods,
     missing,
+    older,
     overrides,
     places,
     processes,
     pytree,
     seeds,
     settings,
+    stand_ins,
     storages,
     tensor_types,
     unavailable,
@@ -31,12 +36,16 @@ from minigrad.pytorch import (
 
 TABLES = (
     aliases,
+    complex_numbers,
     derivatives,
     dtypes,
     foreach,
+    fourier,
     library,
     markers,
+    matrices,
     methods,
+    older,
     overrides,
     places,
     processes,
@@ -65,6 +74,11 @@ SHARED = (
     "sparse",
     "special",
 )
+# Packages that gather their names from files which are named as PyTorch's are.
+GATHERING = {
+    f"minigrad.{path}"
+    for path in ("distributions", "nn.modules", "nn.utils", "optim", "utils.data")
+}
 
 _names: dict[str, dict[str, Any]] = defaultdict(dict, {path: {} for path in (*SHARED, *LATE)})
 
@@ -111,7 +125,17 @@ def _complete(path: str) -> ModuleType:
 def _looked_up(module: str, name: str) -> Any:
     if module.startswith("minigrad.nn.parallel") and name == "DistributedDataParallel":
         return importlib.import_module("minigrad.distributed").DistributedDataParallel
-    raise missing.attribute(module, name)
+    package = module.rpartition(".")[0]
+    if package in GATHERING and name in sys.modules[package].__all__:
+        return getattr(sys.modules[package], name)  # We keep it in another of the package's files.
+    return stand_ins.looked_up(module, name)
+
+
+def complete_inner_modules() -> None:
+    """For `minigrad run`: libraries also import from the files inside PyTorch's packages."""
+    for name, module in list(sys.modules.items()):
+        if name.rpartition(".")[0] in GATHERING:
+            vars(module).setdefault("__getattr__", partial(_looked_up, name))
 
 
 def _complete_late(root: str) -> None:
@@ -149,9 +173,18 @@ class _Finder:
 class _Explainer:
     """Python asks this last, so for one of our paths it means that the import has failed."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         parent, _, last = name.rpartition(".")
         root, _, rest = parent.partition(".")
+        if root == "minigrad" and stand_ins.is_needed():
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if root == "minigrad" and rest in _names:
             # Without the module's name, `from minigrad import x` lets this message through.
             raise ModuleNotFoundError(missing.message(parent, last))
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = partial(_looked_up, module.__name__)

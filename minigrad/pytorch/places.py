@@ -1,6 +1,10 @@
 """Devices and the GPU's memory, as PyTorch's programs ask about them."""
 
+import importlib
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +12,7 @@ from minigrad import cuda
 from minigrad.autograd.modes import on_host
 from minigrad.backend.defaults import Defaults, defaults
 from minigrad.backend.devices import CPU, Device, DeviceLike, as_device, count_gpus, namespace
+from minigrad.pytorch.markers import always, nothing
 
 OTHER_TYPES = "mps", "xpu", "mtia", "xla", "hpu"
 
@@ -78,9 +83,23 @@ def empty_cache() -> None:
         _cupy().get_default_memory_pool().free_all_blocks()
 
 
+@contextmanager
+def on_gpu(device: DeviceLike) -> Iterator[None]:
+    """A process has one GPU, so this only checks that it is the one named."""
+    if device != -1:
+        as_device(device)
+    yield
+
+
 def set_device(device: DeviceLike) -> None:
     """Choose the process's one GPU."""
     as_device(device)
+
+
+def get_device_module(device: DeviceLike = None) -> Any:
+    """`mg.cuda` or `mg.cpu`."""
+    kind = str(device or ("cuda" if count_gpus() else "cpu")).partition(":")[0]
+    return importlib.import_module(f"minigrad.{kind}")
 
 
 class Event:
@@ -110,18 +129,26 @@ NAMES: dict[str, dict[str, Any]] = {
         "Event": Event,
         "OutOfMemoryError": MemoryError,
         "current_device": lambda: as_device("cuda").index,
+        "device": on_gpu,
         "empty_cache": empty_cache,
         "get_device_capability": get_device_capability,
         "get_device_name": lambda device=None: get_device_properties(device).name,
         "get_device_properties": get_device_properties,
         "is_bf16_supported": lambda including_emulation=True: cuda.is_available(),
         "is_current_stream_capturing": lambda: False,  # No Python runs while we capture a graph.
+        "is_initialized": lambda: "cupy" in sys.modules and cuda.is_available(),
+        # The pool keeps what is freed, so its size is at least the peak since it was last emptied.
+        "max_memory_allocated": memory_reserved,
+        "max_memory_reserved": memory_reserved,
+        "reset_max_memory_allocated": lambda device=None: empty_cache(),
+        "reset_peak_memory_stats": lambda device=None: empty_cache(),
         "mem_get_info": lambda device=None: _cupy(device).cuda.runtime.memGetInfo(),
         "memory_allocated": memory_allocated,
         "memory_reserved": memory_reserved,
         "set_device": set_device,
     },
-    "": {"OutOfMemoryError": MemoryError},
+    "": {"OutOfMemoryError": MemoryError, "get_device_module": get_device_module},
+    "cpu": {"device_count": lambda: 1, "is_available": always, "synchronize": nothing},
     "accelerator": {
         "current_accelerator": lambda check_available=False: (
             as_device("cuda") if count_gpus() else None

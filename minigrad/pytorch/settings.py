@@ -58,6 +58,7 @@ NAMES: dict[str, dict[str, Any]] = {
         "set_printoptions": set_printoptions,
         "use_deterministic_algorithms": nothing,
     },
+    "__config__": {"show": lambda: "minigrad, on NumPy and CuPy"},
     "backends.cpu": {"get_cpu_capability": lambda: "DEFAULT"},
     "backends.cuda": {"sdp_kernel": plain_block} | {f"enable_{x}_sdp": nothing for x in _KERNELS},
     "backends.cuda.matmul": {"allow_tf32": False},

@@ -30,11 +30,9 @@ _NAMES = {
     "fx.proxy": "Proxy",
     "hub": "download_url_to_file load_state_dict_from_url",
     "nested": "nested_tensor",
-    "nn": "DataParallel",
     "nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
-    "nn.parallel": "DataParallel",
     "nn.parallel.distributed": "",
     "nn.utils.prune": (
         "BasePruningMethod L1Unstructured LnStructured RandomStructured RandomUnstructured "

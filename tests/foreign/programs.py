@@ -130,6 +130,22 @@ def transformers_whisper():
     return Case(model, batch, lambda model, x, ids: model(x, decoder_input_ids=ids).logits)
 
 
+@program
+def transformers_from_pretrained():
+    model = pretrained("GPT2LMHeadModel", **TEXT)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        model = without_dropout(type(model).from_pretrained(folder)).train()
+    return Case(model, both(tokens(2, 8), padding), with_labels)
+
+
+@program
+def peft():
+    settings = found("peft.LoraConfig")(r=2, task_type="CAUSAL_LM")
+    model = found("peft.get_peft_model")(pretrained("LlamaForCausalLM", **TEXT), settings)
+    return Case(model, both(tokens(2, 8), padding), with_labels)
+
+
 # timm and torchvision
 
 
@@ -191,6 +207,38 @@ PROGRAMS |= {
     ),
     "pytorch_tcn": lambda: Case(found("pytorch_tcn.TCN")(4, [8, 8], dropout=0.0), floats(2, 4, 16)),
 }
+
+
+@program
+def torchvision_transforms():
+    v2 = found("torchvision.transforms.v2")
+    steps = v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Resize(12), v2.CenterCrop(8)
+    transform = v2.Compose([*steps, v2.RandomRotation((20, 20)), v2.Normalize([0.5], [0.2])])
+
+    def batch(rng):
+        return [
+            torch.stack([transform(x) for x in rng.integers(256, size=(2, 20, 30, 3), dtype="B")])
+        ]
+
+    return Case(nn.Conv2d(3, 2, 3), batch)
+
+
+@program
+def diffusers_unet():
+    model = found("diffusers.UNet2DModel")(
+        block_out_channels=(32, 32),
+        layers_per_block=1,
+        down_block_types=("DownBlock2D", "AttnDownBlock2D"),
+        up_block_types=("AttnUpBlock2D", "UpBlock2D"),
+    )
+    return Case(model, both(floats(2, 3, 8, 8), tokens(2)), lambda model, *xs: model(*xs).sample)
+
+
+@program
+def torch_geometric_sage():
+    edges = torch.tensor([[0, 1, 1, 2, 3], [1, 0, 2, 1, 2]])
+    model = found("torch_geometric.nn.GraphSAGE")(4, 8, 2)
+    return Case(model, floats(4, 4), lambda model, x: model(x, edges))
 
 
 @program

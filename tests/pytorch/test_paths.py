@@ -27,6 +27,8 @@ def name():
 if __name__ == "__main__":
     assert torch is minigrad and F is minigrad.functional and callable(torch.nn.utils.weight_norm)
     assert importlib.metadata.version("torch") == torch.__version__
+    neighbour.check()
+    assert not hasattr(torch, "absent")
     import safetensors.torch as files
     files.save_file({"x": torch.ones(2, 3).bfloat16()[1:]}, "x.safetensors")
     assert files.load_file("x.safetensors")["x"].tolist() == [[1, 1, 1]]
@@ -35,12 +37,36 @@ if __name__ == "__main__":
         print(pool.apply(name), *sys.argv[1:])
     sys.exit(3)
 """
+LIBRARY = """
+import torch
+from torch.distributions.wishart import Wishart
+from torch.nn.modules.rnn import LSTMCell, Lacking
+try:
+    from torch import absent
+except ImportError:
+    absent = None
+
+class Own(torch.nn.Lacking):
+    table = {torch.ops.aten.add.default: 1}
+    def method(self, x: torch.futures.Future[int] | None): ...
+
+def check():
+    assert absent is None and LSTMCell is torch.nn.LSTMCell
+    assert not isinstance(1, torch.futures.Future) and not torch.backends.lacking.is_available()
+    for use in Own, Wishart, Lacking, lambda: torch.absent(1), lambda: bool(torch.backends.flag):
+        try:
+            use()
+        except NotImplementedError as error:
+            assert "minigrad has no" in str(error)
+        else:
+            raise AssertionError(use)
+"""
 
 
 @pytest.mark.parametrize("program", [["program.py"], ["-m", "program"]])
 def test_a_program_and_its_children_get_minigrad_for_torch(program, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    (tmp_path / "neighbour.py").touch()
+    (tmp_path / "neighbour.py").write_text(LIBRARY)
     command = [sys.executable, "-m", "minigrad", "run", *program, "--help", "-m", "a b"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (3, "minigrad --help -m a b\n"), done.stderr
@@ -64,7 +90,7 @@ def test_a_module_can_be_imported_and_is_an_attribute(path):
         ("mg.nn.Conv4d", AttributeError, r"no nn.Conv4d. The nearest .* minigrad.nn.Conv\dd"),
         ("from minigrad import zeroes", ImportError, "nearest that it has is minigrad.zeros"),
         ("import minigrad.utils.cpp_extension", ImportError, "mg.cuda.replaces"),
-        ("mg.nn.DataParallel(None)", NotImplementedError, "DistributedDataParallel"),
+        ("mg.fx.Tracer()", NotImplementedError, "mg.compile"),
         ("mg.ones(1, dtype=mg.complex64)", TypeError, "cannot hold complex64"),
         ("mg.ones(1, device=mg.device('mps'))", RuntimeError, "unknown device"),
         ("with mg.device('mps'): pass", RuntimeError, "unknown device"),

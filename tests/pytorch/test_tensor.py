@@ -1,6 +1,7 @@
 """What PyTorch's programs expect of a Tensor, its types and its surroundings."""
 
 import copy
+import gc
 
 import numpy as np
 import pytest
@@ -44,6 +45,17 @@ t.func.vjp(t.mul, x, x + 1)[1](x), t.vmap(t.dot, 1)(x, x)
 t.func.functional_call(t.nn.Linear(3, 2), {"weight": x, "bias": x[:, 0]}, x)
 t.utils._pytree.tree_map(lambda a: a + 1, {"a": [x, (1, 2)]})["a"]
 t.utils.checkpoint.checkpoint_sequential([t.sin, t.exp, t.cos], 2, x, use_reentrant=False)
+t.logspace(0, 2, 3), t.detach(x), x.conj().to_dense(), x.byte() & -2, t._shape_as_tensor(x)
+x.clone().resize_(2, 2), t.Tensor().resize_as_(x).copy_(x), t.tensor_split(x, indices=(1,))
+t.nn.utils.skip_init(t.nn.Linear, 2, 3).weight.shape
+t.nn.functional.softmax(x), t.nn.functional.log_softmax(x[None]), t.nn.functional.elu_(-x)
+t.nn.functional.upsample_bilinear(x[None, None], 4), isinstance(t.nn.GRU(1, 1), t.nn.RNNBase)
+t.nn.functional.dropout2d(t.ones(4, 8, 3)).std(2), t.nn.functional.dropout1d(t.ones(8, 3)).std(1)
+t.svd(x).S, t.svd(x).V.abs(), t.cholesky_solve(x, t.cholesky(x @ x.T)), t.linalg.vecdot(x, x)
+t.triangular_solve(x, x[:, 1:], transpose=True), t.linalg.multi_dot([x, x.T, x])
+[t.matrix_power(x[:, 1:], n) for n in (-2, 0, 5)], t.linalg.matrix_rank(x.T @ x)
+t.nn.SyncBatchNorm.convert_sync_batchnorm(t.nn.Sequential(t.nn.BatchNorm1d(3))).eval()(x)
+t.distributions.constraints.positive_definite.check(t.stack([x @ x.T, -x @ x.T]))
 t.jit.is_scripting(), t.jit.is_tracing(), t.compiler.is_compiling(), t.jit.unused(lambda: 1)()
 t.distributed.is_initialized(), t.is_autocast_enabled(), t.backends.mps.is_available()
 """.strip().splitlines()
@@ -240,6 +252,35 @@ def test_a_copy_of_a_model_with_its_optimizer_trains_on_its_own():
     twin(mg.ones(2)).backward()
     optimizer.step()
     assert not twin.weight.equal(model.weight)
+
+
+@pytest.mark.gpu
+def test_the_memory_helpers_follow_what_is_allocated():
+    gc.collect()
+    mg.cuda.reset_peak_memory_stats()
+    before, size = mg.cuda.memory_allocated(), 2**26
+    with mg.cuda.device(0):
+        x = mg.ones(size, dtype=mg.uint8, device="cuda")
+    assert mg.cuda.memory_allocated() == before + size <= mg.cuda.memory_reserved()
+    del x
+    assert mg.cuda.memory_allocated() == before <= mg.cuda.max_memory_allocated() - size
+    reserved = mg.cuda.memory_reserved()
+    mg.cuda.empty_cache()
+    assert mg.cuda.memory_reserved() <= reserved - size
+    free, total = mg.cuda.mem_get_info()
+    assert 0 < free < total == mg.cuda.get_device_properties(0).total_memory
+
+
+@pytest.mark.skipif(mg.cuda.is_available(), reason="it is about a machine without a GPU")
+def test_the_memory_helpers_work_without_a_gpu():
+    mg.cuda.empty_cache(), mg.cuda.reset_peak_memory_stats()
+    assert mg.cuda.memory_allocated() == mg.cuda.max_memory_allocated() == 0
+
+
+def test_data_parallel_moves_its_arguments():
+    model = nn.DataParallel(nn.Linear(2, 1))
+    assert model(mg.ones(2)).is_cuda == mg.cuda.is_available()
+    assert list(model.state_dict()) == ["module.weight", "module.bias"]
 
 
 def test_assert_close_names_what_differs():

@@ -18,7 +18,16 @@ _CORE = {"autograd", "backend", "compiler", "cuda", "debugging", "functional", "
 # So do these files, which hold no state that could change a result.
 _CORE_FILES = {
     f"pytorch.{name}"
-    for name in ("dtypes", "foreach", "methods", "missing", "overrides", "tensor_types")
+    for name in (
+        "dtypes",
+        "foreach",
+        "methods",
+        "missing",
+        "overrides",
+        "paths",
+        "stand_ins",
+        "tensor_types",
+    )
 }
 _ARRAY_LIBRARIES = {"numpy", "scipy", "cupy", "cupyx", "ml_dtypes"}
 # Their functions in C depend on nothing but their arguments.

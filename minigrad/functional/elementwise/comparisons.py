@@ -1,7 +1,7 @@
 """Comparisons, logic and bits. None has a gradient."""
 
 from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import bool_
+from minigrad.backend.dtypes import bool_, uint8
 from minigrad.functional.arguments import check_variables
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.pointwise import pointwise
@@ -139,6 +139,8 @@ def _logical(name: str, function: str, *operands: Variable) -> Variable:
 
 
 def bitwise_and(input: Variable, other: Operand) -> Variable:
+    if type(other) is int and -256 <= other < 0 and input.dtype == uint8:
+        other += 256  # A mask such as ~3 is negative, and has these low bits.
     return pointwise("bitwise_and", "bitwise_and", input, other)
 
 

@@ -18,6 +18,11 @@ def _channel_dropout(name: str, rank: int) -> Callable[..., Variable]:
         """Zero each channel of (N, C, *size) with probability p. Scale the rest by 1 / (1 - p)."""
         check_floats(name, input)
         check_probability(name, "p", p)
+        if input.ndim == rank + 1:
+            # PyTorch reads these as one example, but for dropout2d as a batch of signals.
+            axis = -1 if rank == 2 else 0
+            y = drop(input.unsqueeze(axis), p, training, inplace)
+            return input if inplace else y.squeeze(axis)
         if input.ndim != rank + 2:
             raise ArgumentError(
                 f"{name}: the input must have shape (N, C) and {rank} more axes, not {input.shape}"

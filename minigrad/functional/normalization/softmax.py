@@ -1,5 +1,7 @@
 """Softmax and its logarithm."""
 
+import warnings
+
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
@@ -40,17 +42,20 @@ def softmax_backward(y: Variable, dy: Variable, log: bool) -> Variable:
     return cast(y * (dy - (dy * y).sum(-1, keepdim=True)), dtype)
 
 
-def softmax(input: Variable, dim: int, dtype: DType | None = None) -> Variable:
+def softmax(input: Variable, dim: int | None = None, dtype: DType | None = None) -> Variable:
     return _along("softmax", input, dim, dtype, log=False)
 
 
-def log_softmax(input: Variable, dim: int, dtype: DType | None = None) -> Variable:
+def log_softmax(input: Variable, dim: int | None = None, dtype: DType | None = None) -> Variable:
     return _along("log_softmax", input, dim, dtype, log=True)
 
 
-def _along(name: str, x: Variable, dim: int, dtype: DType | None, log: bool) -> Variable:
+def _along(name: str, x: Variable, dim: int | None, dtype: DType | None, log: bool) -> Variable:
     x = x if dtype is None else cast(x, dtype)
     check_floats(name, x)
+    if dim is None:
+        dim = 0 if x.ndim in (0, 1, 3) else 1
+        warnings.warn(f"{name}: no dim is given, so it takes {dim}, as PyTorch does", stacklevel=4)
     axis = axis_of(name, dim, x.ndim)
     if x.numel() == 0:
         return x.clone()

@@ -133,10 +133,12 @@ def pinv(A: Variable, *, rtol: float | None = None) -> Variable:
 
 
 @using(autocast=None)
-def lstsq(A: Variable, B: Variable, rcond: float | None = None) -> LeastSquares:
+def lstsq(
+    A: Variable, B: Variable, rcond: float | None = None, *, driver: str | None = None
+) -> LeastSquares:
     """The smallest X among those that minimise |A X - B|, for A (..., M, N) of any rank.
 
-    B is (..., M, K) or (..., M), and `rcond` is the `rtol` of `pinv`.
+    B is (..., M, K) or (..., M), and `rcond` is the `rtol` of `pinv`. Every `driver` is SVD.
     """
     a, b, vectors = _system("lstsq", A, B)
     p, rank, singular_values = _pseudo_inverse(a, rcond)

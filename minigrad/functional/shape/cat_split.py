@@ -156,11 +156,11 @@ def split_with_sizes(
 
 
 def tensor_split(
-    input: Variable, indices_or_sections: int | Sequence[int] | Variable, dim: int = 0
+    input: Variable, indices: int | Sequence[int] | Variable, dim: int = 0
 ) -> tuple[Variable, ...]:
     """Views between the listed places, or so many views whose sizes differ by 1 at most."""
     axis, length = _axis_and_length("tensor_split", input, dim)
-    cuts: Any = indices_or_sections
+    cuts: Any = indices
     cuts = cuts.tolist() if isinstance(cuts, Variable) else cuts
     if isinstance(cuts, Sequence):
         bounds = itertools.pairwise([0, *cuts, length])

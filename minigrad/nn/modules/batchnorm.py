@@ -10,6 +10,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType, int64
 from minigrad.nn import init
+from minigrad.nn.modules.module import Module
 from minigrad.nn.modules.normalization import Affine
 
 
@@ -145,6 +146,17 @@ class SyncBatchNorm(_BatchNorm):
         settings = num_features, eps, momentum, affine, track_running_stats
         super().__init__(*settings, device, dtype, bias=bias)
         self.process_group = process_group
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """The model, with one of these in place of each batch norm."""
+        if isinstance(module, _BatchNorm) and type(module).forward is _BatchNorm.forward:
+            converted = cls.__new__(cls)
+            vars(converted).update(vars(module), process_group=process_group)
+            return converted
+        for name, child in list(module.named_children()):
+            module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return module
 
     def forward(self, input: Variable) -> Variable:
         # That package lies above this one. If nobody has imported it, there is only one rank.

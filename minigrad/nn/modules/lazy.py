@@ -5,6 +5,7 @@ from typing import Any
 from minigrad.autograd.modes import no_grad, on_host
 from minigrad.autograd.variable import Variable
 from minigrad.nn.modules import batchnorm, conv, linear
+from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
 from minigrad.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 
@@ -100,13 +101,14 @@ class _LazyConv(_LazyLayer):
         return input.shape[-1 - self._rank]
 
 
-class _LazyBatchNorm(_LazyLayer):
+class _LazyBatchNorm(_LazyLayer, _BatchNorm):
     _size_name = "num_features"
 
 
 def _lazy(base: type, layer: type) -> Any:
     namespace = {"cls_to_become": layer, "__module__": __name__}
-    return type(f"Lazy{layer.__name__}", (base, layer), namespace)
+    bases = (base, layer) if base is _LazyConv else (base,)  # as in PyTorch
+    return type(f"Lazy{layer.__name__}", bases, namespace)
 
 
 LazyConv1d = _lazy(_LazyConv, conv.Conv1d)

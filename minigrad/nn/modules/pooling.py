@@ -5,7 +5,7 @@ from typing import Any
 
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
-from minigrad.functional.images.layout import Sizes
+from minigrad.functional.images.layout import Sizes, per_axis
 from minigrad.functional.images.pooling import Counts
 from minigrad.nn.modules.operation import Operation
 
@@ -60,8 +60,12 @@ class _AvgPoolNd(_Operation):
 
 
 class _MaxUnpoolNd(_Operation):
+    _rank: int
+
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
-        super().__init__(kernel_size=kernel_size, stride=stride or kernel_size, padding=padding)
+        sizes = {"kernel_size": kernel_size, "stride": stride or kernel_size, "padding": padding}
+        name = type(self).__name__
+        super().__init__(**{k: per_axis(name, k, x, self._rank, least=0) for k, x in sizes.items()})
 
     def forward(  # type: ignore[override]
         self, input: Variable, indices: Variable, output_size: Sizes | None = None
@@ -100,19 +104,19 @@ class MaxPool3d(_MaxPoolNd):
 class MaxUnpool1d(_MaxUnpoolNd):
     """Undo a MaxPool1d, with zeros in place of the values that it dropped."""
 
-    _operation = F.max_unpool1d
+    _operation, _rank = F.max_unpool1d, 1
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Undo a MaxPool2d, with zeros in place of the values that it dropped."""
 
-    _operation = F.max_unpool2d
+    _operation, _rank = F.max_unpool2d, 2
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Undo a MaxPool3d, with zeros in place of the values that it dropped."""
 
-    _operation = F.max_unpool3d
+    _operation, _rank = F.max_unpool3d, 3
 
 
 class AvgPool1d(_AvgPoolNd):

@@ -42,6 +42,7 @@ class TorchFinder(DistributionFinder):
         importlib.import_module(_ours(module.__name__))
         if module.__name__ == "torch":
             sys.modules["minigrad.pytorch.dtypes"].split_names_as_pytorch()
+        sys.modules["minigrad.pytorch.paths"].complete_inner_modules()
         # Python binds a module that it loads to its parent, where it could hide a function of the
         # same name. So all that are loaded already get their second name at once.
         for name, ours in list(sys.modules.items()):

@@ -150,7 +150,7 @@ for name, x in [
     ("dropout3d", (2, 3, 2, 1, 2)),
 ]:
     row(name, call(name, 0.5), x, torch=None)
-    refuses(name, ValueError, "must have shape", call(name), (2, 3))
+    refuses(name, ValueError, "must have shape", call(name), (2,))
 row("dropout2d evaluation", call("dropout2d", 0.5, False), (1, 2, 2, 2))
 
 row("pixel_shuffle", call("pixel_shuffle", 2), (2, 8, 1, 2))

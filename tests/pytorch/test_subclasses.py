@@ -2,22 +2,11 @@
 
 import copy
 import pickle
-import sys
 
 import pytest
 import torch
 
 import minigrad as mg
-from minigrad.pytorch import overrides
-
-
-@pytest.fixture(autouse=True)
-def plain_functions_afterwards():
-    before = [(own := vars(sys.modules[name]), dict(own)) for name in overrides.NAMESPACES]
-    yield
-    for own, names in before:
-        own.update(names)
-    overrides.make_functions_ask.cache_clear()
 
 
 class Labelled(mg.Tensor):

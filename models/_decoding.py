@@ -1,15 +1,19 @@
 """Decode a token at a time. Keys and values stay where they were written, however a search
 reorders its rows: each row has a list of the places of its own."""
 
+import math
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Variable, nn
 
 Pair = tuple[Variable, Variable]  # keys and values, (N, H, W)
+Pairs = dict[nn.Module, Pair]
+
+ROWS_AT_ONCE = 8192  # An assignment to more rows than these would copy the whole Variable.
 
 
 class Places(NamedTuple):
@@ -21,28 +25,80 @@ class Places(NamedTuple):
 
 
 class Cache(dict[nn.Module, tuple[Variable, ...]]):
-    """A layer may keep Variables here that have R rows, which then follow the search.
+    """What the layers keep from step to step.
 
-    The shipped layers keep theirs in `sources` and `targets`, which is quicker.
+    A layer may put Variables here that have R rows, which then follow the search. The shipped
+    layers use `source_keys` and `target_keys`, which is quicker.
     """
 
-    places: Places
+    def __init__(self, sources: Pairs, targets: Pairs, places: Places) -> None:
+        self.sources, self.targets, self.places = sources, targets, places
+        self.has_copied = False  # whether a layer has read the values of a Gathered
 
-    def __init__(self) -> None:
-        self.sources: dict[nn.Module, Pair] = {}
-        self.targets: dict[nn.Module, Pair] = {}
+    def source_keys(self, layer: nn.Module, project: Callable[[], Any]) -> list["Gathered"]:
+        """Each row's keys and values (R, S, H, W), which `project` gives at the first step."""
+        if layer not in self.sources:
+            k, v = (x.flatten(0, 1) for x in project())
+            self.sources[layer] = k, v
+        return [Gathered(x, self.places.source, self) for x in self.sources[layer]]
+
+    def target_keys(self, layer: nn.Module, k: Variable, v: Variable) -> list["Gathered"]:
+        """The newest token's keys and values (R, 1, H, W) -> all those so far (R, T, H, W)."""
+        stored = self.extend(layer, k.squeeze(1), v.squeeze(1))
+        return [Gathered(x, self.places.target, self) for x in stored]
 
     def extend(self, layer: nn.Module, k: Variable, v: Variable) -> Pair:
-        """The layer's target keys and values, with the newest token's."""
+        """Store the newest token's keys and values (R, H, W) among the layer's others."""
         for stored, new in zip(self.targets.setdefault(layer, (k, v)), (k, v), strict=True):
-            if stored is not new:
-                stored[self.places.newest] = new
+            for start in range(0, 0 if stored is new else len(new), ROWS_AT_ONCE):
+                rows = slice(start, start + ROWS_AT_ONCE)
+                stored[self.places.newest[rows]] = new[rows]
         return self.targets[layer]
 
-    def make_room(self, used: int, size: int) -> None:
-        for layer, pair in self.targets.items():
-            k, v = (_padded(x[:used], 0, size, *x.shape[1:]) for x in pair)
-            self.targets[layer] = k, v
+
+class Gathered(Variable):
+    """`stored[places]`, which is copied only if it is used: `attention` reads it where it lies."""
+
+    def __init__(self, stored: Variable, places: Variable, cache: Cache) -> None:
+        self.stored, self.places, self.cache = stored, places, cache
+        self.is_copied = False
+
+    def __getattr__(self, name: str) -> Any:
+        """The fields of Variable are not set, so every use of the values comes here."""
+        if name not in Variable.__slots__:
+            raise AttributeError(name)
+        return getattr(self.gathered, name)
+
+    @cached_property
+    def gathered(self) -> Variable:
+        self.is_copied = self.cache.has_copied = True
+        rows = self.stored.index_select(0, self.places.clamp(min=0).flatten())
+        return rows.unflatten(0, self.places.shape)
+
+
+def attention(
+    q: Variable,
+    k: Variable,
+    v: Variable,
+    mask: Variable | None,
+    dropout: float,
+    scale: float | None = None,
+) -> Variable:
+    """`F.scaled_dot_product_attention` with the heads after the positions: (B, T, H, W)."""
+    if isinstance(k, Gathered) and isinstance(v, Gathered) and not (k.is_copied or v.is_copied):
+        alike = k.places is v.places and k.stored.shape == v.stored.shape
+        if alike and not dropout and q.shape == (len(k.places), 1, *k.stored.shape[1:]):
+            bias = None if mask is None else _as_bias(mask)
+            y = F.gathered_attention(q[:, 0], k.stored, v.stored, k.places, bias=bias, scale=scale)
+            return y.unsqueeze(1)
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))  # (B, H, T, W)
+    return F.scaled_dot_product_attention(q, k, v, mask, dropout, scale=scale).transpose(1, 2)
+
+
+def _as_bias(mask: Variable) -> Variable:
+    """A mask for one query in each row (..., 1, T) -> what to add to its scores (..., T)."""
+    mask = mask.squeeze(-2) if mask.ndim > 1 else mask
+    return F.where(mask, 0.0, -math.inf) if mask.dtype == mg.bool else mask
 
 
 # (memory, cache, ids, position) -> logits
@@ -52,71 +108,56 @@ Predict = Callable[[Variable, Cache, Variable, Variable], Variable]
 class Decoding:
     """Translations in progress, one to a row. `real` (R, S) marks the memory's tokens."""
 
-    _replay: Callable[[Places, Variable, Variable], Variable]
-
     def __init__(self, predict: Predict, memory: Variable, real: Variable) -> None:
-        self._predict, self._memory, self._cache = predict, memory, Cache()
-        self._source = _numbered(real)
-        self._target = self._source[:, :0]
-        self._used = 0
-        self._bounds = 0, 0  # the rows and length that the cache has room for
-        self._compiled = False
-
-    def compile(self) -> None:
-        """Pad later steps to one shape and run them under `mg.compile`, if the layers allow it."""
-        self._compiled = True
+        self.predict, self.memory = predict, memory
+        self.source = _numbered(real)
+        self.target = self.source[:, :0]
+        self.cache = Cache({}, {}, Places(self.source, self.target, self.source[:, 0]))
+        self._used = self._room = 0  # places for the target's keys
 
     @mg.no_grad()
     def step(self, ids: Variable) -> Variable:
         """Take each row's newest token (R,), and give the logits (R, V) of its next."""
-        count, length = self._target.shape
-        if length and (count > self._bounds[0] or length >= self._bounds[1]):
-            self._widen(count, length)
-        padded = length and self._compiled and not self._cache
-        rows, columns = self._bounds if padded else (count, length + 1)
-        newest = mg.arange(self._used, self._used + rows, device=ids.device)
+        (count, length), cache, memory = self.target.shape, self.cache, self.memory
+        if length:
+            memory = Gathered(memory.flatten(0, 1), self.source, cache)
+            self._make_room(count, length)
+        newest = mg.arange(self._used, self._used + count, device=ids.device)
         self._used += count
-        self._target = F.cat([self._target, newest[:count, None]], 1)
-        position = mg.full(1, length, device=ids.device)
-        if not padded:
-            places = Places(self._source, self._target, newest)
-            return _run(self._predict, self._memory, self._cache, places, ids, position)
-        source = _padded(self._source, -1, rows, self._source.shape[1])
-        places = Places(source, _padded(self._target, -1, rows, columns), newest)
-        return self._replay(places, _padded(ids, 0, rows), position)[:count]
+        self.target = F.cat([self.target, newest.unsqueeze(1)], 1)
+        cache.places = Places(self.source, self.target, newest)
+        return self.predict(memory, cache, ids, mg.full(1, length, device=ids.device))
 
     def select(self, rows: Variable) -> None:
         """Go on with these rows, in this order. They may repeat."""
-        self._source, self._target = (x.index_select(0, rows) for x in (self._source, self._target))
-        if not self._used:  # later, the cache holds all that is needed of the memory
-            self._memory = self._memory.index_select(0, rows)
-            self._source = _numbered(self._source >= 0)
-        for layer, kept in self._cache.items():
-            self._cache[layer] = tuple(x.index_select(0, rows) for x in kept)
+        self.source, self.target = (x.index_select(0, rows) for x in (self.source, self.target))
+        if not self._used:  # Later, the rows find the source's keys by their places.
+            self.memory = self.memory.index_select(0, rows)
+            self.source = _numbered(self.source >= 0)
+        for layer, kept in self.cache.items():
+            self.cache[layer] = tuple(x.index_select(0, rows) for x in kept)
 
-    def _widen(self, count: int, length: int) -> None:
-        """Make room for more steps. Few outputs are much longer than the longest source."""
-        self._bounds = count, max(self._source.shape[1] + 8, length + max(16, length // 4))
-        # First, as the old recording holds on to the old keys.
-        self._replay = mg.compile(partial(_run, self._predict, self._memory, self._cache))
-        self._cache.make_room(self._used, self._used + count * (self._bounds[1] - length))
+    @property
+    def can_be_fixed(self) -> bool:
+        """Whether the layers have used the cache only in ways that padding cannot change."""
+        return not self.cache and not self.cache.has_copied
+
+    def _make_room(self, count: int, length: int) -> None:
+        """Few outputs are much longer than the longest source."""
+        if self._used + count > self._room:
+            steps = max(self.source.shape[1] + 8 - length, 16, length // 4)
+            self._room = self._used + count * steps
+            resize(self.cache.targets, self._room, self._used)
 
 
-def _run(
-    predict: Predict, memory: Variable, cache: Cache, places: Places, *inputs: Variable
-) -> Variable:
-    cache.places = places
-    logits = predict(memory, cache, *inputs)
-    del cache.places  # A compiled call that left a change behind could not be replayed.
-    return logits
+def resize(pairs: Pairs, size: int, used: int) -> None:
+    """Give each layer `size` places, of which the first `used` keep their keys and values."""
+    for layer, pair in pairs.items():
+        k, v = (x.new_empty(size, *x.shape[1:]) for x in pair)
+        k[:used], v[:used] = (x[:used] for x in pair)
+        pairs[layer] = k, v
 
 
 def _numbered(real: Variable) -> Variable:
     """Each real cell's place in the flattened matrix, and -1 for the others."""
     return F.where(real, mg.arange(real.numel(), device=real.device).reshape(real.shape), -1)
-
-
-def _padded(x: Variable, fill: int, *shape: int) -> Variable:
-    y = x.new_full(shape, fill)
-    y[tuple(map(slice, x.shape))] = x
-    return y

@@ -15,7 +15,7 @@ import numpy as np
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
-from minigrad.models._decoding import Cache, Decoding
+from minigrad.models._decoding import Cache, Decoding, attention
 from minigrad.models._pretrained import Names, first_of, load_json, load_weights, under_our_names
 
 __all__ = ["T5", "from_pretrained"]
@@ -77,35 +77,25 @@ class Attention(nn.Module):
 
     def attend(self, q: Variable, k: Variable, v: Variable, mask: Variable) -> Variable:
         """(B, T, H, W), (B, S, H, W), (B, S, H, W) -> (B, T, D)"""
-        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
         dropout = self.dropout if self.training else 0.0
-        y = F.scaled_dot_product_attention(q, k, v, mask, dropout, scale=1.0)
-        return self.output(y.transpose(1, 2).flatten(2))
+        return self.output(attention(q, k, v, mask, dropout, scale=1.0).flatten(2))
 
 
 class SelfAttention(Attention):
     def forward(self, x: Variable, bias: Variable, cache: Cache | None) -> Variable:
         k, v = self.keys_and_values(x)
         if cache is not None:
-            stored = cache.extend(self, k.squeeze(1), v.squeeze(1))
-            places = cache.places.target.clamp(min=0)  # The bias hides the padding.
-            k, v = (F.embedding(places, x.flatten(1)).unflatten(2, x.shape[1:]) for x in stored)
+            k, v = cache.target_keys(self, k, v)
         return self.attend(self.queries(x), k, v, bias)
 
 
 class CrossAttention(Attention):
     def forward(
-        self, x: Variable, memory: Variable, mask: Variable | None, cache: Cache | None
+        self, x: Variable, memory: Variable, mask: Variable, cache: Cache | None
     ) -> Variable:
-        q = self.queries(x)
-        if cache is None:
-            assert mask is not None
-            return self.attend(q, *self.keys_and_values(memory), mask)
-        if self not in cache.sources:
-            cache.sources[self] = self.keys_and_values(memory.flatten(0, 1))
-        k, v = cache.sources[self]
-        y = F.gathered_attention(q.squeeze(1), k, v, cache.places.source, scale=1.0)
-        return self.output(y.flatten(1).unsqueeze(1))
+        q, project = self.queries(x), partial(self.keys_and_values, memory)
+        k, v = project() if cache is None else cache.source_keys(self, project)
+        return self.attend(q, k, v, mask)
 
 
 class FeedForward(nn.Module):
@@ -277,8 +267,10 @@ class T5(nn.Module):
         self, memory: Variable, cache: Cache, ids: Variable, position: Variable
     ) -> Variable:
         """One step of decoding: each row's newest token (R,) -> the logits (R, V) of its next."""
+        source, target, _ = cache.places
+        own, cross = (target[:1] >= 0).unsqueeze(1), (source >= 0)[:, None, None]
         x = F.embedding(ids.unsqueeze(1), self.embedding)
-        x = self.decoder(x, position, (cache.places.target >= 0).unsqueeze(1), memory, None, cache)
+        x = self.decoder(x, position, own, memory, cross, cache)
         return F.linear(x.squeeze(1) * self.output_scale, self.output_embedding)
 
     def published_names(self) -> Names:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
-from minigrad.models._decoding import Cache, Decoding, Pair
+from minigrad.models._decoding import Cache, Decoding, attention
 
 __all__ = ["CrossAttention", "FeedForward", "Place", "SelfAttention", "Transformer"]
 __all__ += ["Join", "Layer", "Stack", "linear", "place_of", "sinusoids"]
@@ -47,20 +47,8 @@ class Attention(nn.Module):
         if isinstance(mask, Mask):
             y = F.packed_attention(q, k, v, mask, dropout)
         else:
-            q, k, v = (x.transpose(1, 2) for x in (q, k, v))  # (B, H, T, W)
-            y = F.scaled_dot_product_attention(q, k, v, mask, dropout).transpose(1, 2)
+            y = attention(q, k, v, mask, dropout)
         return self.output(y.flatten(-2))
-
-    def _can_look_up(self) -> bool:
-        """Whether `_look_up` does what `attend` would, and nobody has had a chance at the mask."""
-        shipped = type(self).forward in (SelfAttention.forward, CrossAttention.forward)
-        shipped &= getattr(self.attend, "__func__", None) is Attention.attend
-        return shipped and not self._attached_hooks and not self.training
-
-    def _look_up(self, q: Variable, stored: Pair, places: Variable) -> Variable:
-        """(R, 1, H, W) -> (R, 1, D)"""
-        y = F.gathered_attention(q.squeeze(1), stored[0], stored[1], places)
-        return self.output(y.flatten(1).unsqueeze(1))
 
 
 class SelfAttention(Attention):
@@ -74,13 +62,8 @@ class SelfAttention(Attention):
 
     def forward(self, x: Variable, place: Place, cache: Cache | None) -> Variable:
         q, k, v = self.project(x, place.positions)
-        if isinstance(cache, Cache) and self._can_look_up() and q.shape == k.shape == v.shape:
-            stored = cache.extend(self, k.squeeze(1), v.squeeze(1))
-            return self._look_up(q, stored, cache.places.target)
         if cache is not None:
-            if self in cache:
-                k, v = (F.cat(pair, 1) for pair in zip(cache[self], (k, v), strict=True))
-            cache[self] = k, v
+            k, v = cache.target_keys(self, k, v)
         return self.attend(q, k, v, place.mask)
 
 
@@ -91,16 +74,11 @@ class CrossAttention(Attention):
         self.key_value = linear(width, 2 * width, gain=math.sqrt(3 / 4))
 
     def forward(self, x: Variable, memory: Variable, place: Place, cache: Cache | None) -> Variable:
+        def project() -> tuple[Variable, ...]:
+            return self.split_heads(self.key_value(memory), 2)
+
         q = self.query(x).unflatten(-1, (self.heads, -1))
-        if isinstance(cache, Cache) and self._can_look_up():
-            if self not in cache.sources:
-                k, v = self.split_heads(self.key_value(memory.flatten(0, 1)), 2)
-                cache.sources[self] = k, v
-            return self._look_up(q, cache.sources[self], cache.places.source)
-        kept = {} if cache is None else cache
-        if self not in kept:
-            kept[self] = self.split_heads(self.key_value(memory), 2)
-        k, v = kept[self]
+        k, v = project() if cache is None else cache.source_keys(self, project)
         return self.attend(q, k, v, place.mask)
 
 
@@ -223,11 +201,11 @@ class Transformer(nn.Module):
             return nn.Parameter(mg.randn(vocabulary_size, width) * width**-0.5)
 
         def layer(decoder: bool) -> Layer:
-            attention: list[Any] = [width, heads, attention_dropout]
+            settings: list[Any] = [width, heads, attention_dropout]
             sizes: list[Any] = [width, hidden_width]
             return Layer(
-                self_attention(*attention),
-                cross_attention(*attention) if decoder else None,
+                self_attention(*settings),
+                cross_attention(*settings) if decoder else None,
                 feed_forward(*sizes),
                 lambda: Join(width, dropout, norm_first),
             )

@@ -1,127 +1,145 @@
-"""Beam search over a batch. Each sentence stops on its own, so its neighbours cannot change it."""
+"""A step of beam search, as operations on the device whose shapes do not depend on any value.
 
-from collections.abc import Sequence
+Each sentence stops on its own, so its neighbours cannot change it. There are B sentences, each
+with K prefixes, and row b * K + k of the logits continues one of them.
+"""
+
+import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
+from typing import NamedTuple
 
 import minigrad.functional as F
 from minigrad.autograd import Variable
-from minigrad.backend.devices import Device
-from minigrad.decoding.constraints import Constraints
-from minigrad.decoding.decoders import Decoder
-
-HostArray: TypeAlias = np.ndarray[Any, Any]
+from minigrad.backend.dtypes import bool_, float32
+from minigrad.decoding.constraints import NO_TOKEN, Rules, constrained
+from minigrad.functional.indexing.embedding import take_rows
+from minigrad.functional.indexing.sorting import likeliest, top_places
 
 WIDEST_BEAM = 1000
 
 
-class Hypothesis(NamedTuple):
-    ids: list[int]  # without BOS and EOS
-    score: float  # the log-probability of those ids and EOS, over their count ** length_penalty
-
-
 @dataclass(frozen=True)
-class BeamSearch:
+class Settings:
     beam: int
     bos: int
     eos: int
-    banned: Sequence[int]
-    device: Device
+    banned: tuple[int, ...]
     length_penalty: float = 1.0
-
-    def __call__(
-        self, decoder: Decoder, max_lengths: Sequence[int], constraints: Constraints | None = None
-    ) -> list[list[Hypothesis]]:
-        """Up to `beam` outputs for each sentence, best first, of 1 to its max_length tokens.
-
-        A sentence stops when `beam` outputs have ended, one of them as the likeliest continuation
-        of its step, and no open prefix has a better score than the best of them.
-
-        B sentences are still open, each with K live prefixes; row b * K + k holds one prefix.
-        """
-        finished: list[list[Hypothesis]] = [[] for _ in max_lengths]
-        counts, limits = np.zeros(len(finished), int), np.array(max_lengths)
-        best_scores = np.full(len(finished), -np.inf)
-        likeliest_has_ended = np.zeros(len(finished), bool)
-        sentences = np.arange(len(finished))  # (B,)
-        prefixes = np.empty((len(finished), 0), np.int32)  # (B * K, T), without BOS
-        totals = np.zeros((len(finished), 1), np.float32)  # (B, K)
-        logits = decoder.step(Variable(np.full(len(finished), self.bos), device=self.device))
-        penalty = _penalty([*self.banned, self.eos], logits)  # no output is empty
-        later_penalty = _penalty([*self.banned], logits)
-        while True:
-            length = prefixes.shape[1] + 1
-            must_end = (length > limits[sentences]).repeat(totals.shape[1])
-            allowed = constraints(logits + penalty) if constraints else logits + penalty
-            totals, ids, rows = self._ranked(totals, *self._best_tokens(logits, allowed, must_end))
-            divisor = length**self.length_penalty
-
-            ends = ids == self.eos
-            ended = np.nonzero((ends & np.isfinite(totals))[:, : self.beam])
-            owners, scores = sentences[ended[0]], totals[ended] / divisor
-            outputs = map(Hypothesis, prefixes[rows[ended]].tolist(), scores.tolist())
-            for owner, output in zip(owners.tolist(), outputs, strict=True):
-                finished[owner].append(output)
-            np.add.at(counts, owners, 1)
-            np.maximum.at(best_scores, owners, scores)
-            likeliest_has_ended[sentences] |= ends[:, 0]
-
-            totals[ends] = -np.inf
-            best_open = totals.max(1) / divisor
-            has_enough = ((counts >= self.beam) & likeliest_has_ended)[sentences]
-            is_settled = has_enough & (best_open <= best_scores[sentences])
-            going = np.flatnonzero(~is_settled & np.isfinite(best_open))
-            if len(going) == 0:
-                return [sorted(found, key=lambda h: -h.score)[: self.beam] for found in finished]
-            live = going[:, None], np.argsort(ends[going], 1, kind="stable")[:, : self.beam]
-            sentences, totals = sentences[going], totals[live]
-            rows, ids = rows[live].ravel(), ids[live].ravel()
-            chosen = Variable(np.stack([rows, ids]), device=self.device)  # in one upload
-            decoder.select(chosen[0])
-            if constraints:
-                constraints.advance(chosen[0], chosen[1])
-            logits, penalty = decoder.step(chosen[1]), later_penalty
-            prefixes = np.concatenate([prefixes[rows], ids[:, None]], 1, dtype=np.int32)
-
-    def _best_tokens(
-        self, logits: Variable, allowed: Variable, must_end: HostArray
-    ) -> tuple[HostArray, HostArray]:
-        """Log-probabilities and ids of each row's best tokens: all that leaves the device.
-
-        A token that `allowed` rules out keeps its share, so the others' are still the model's.
-        """
-        # One of a row's best may be EOS, and the row could still fill the whole beam.
-        best, places = F.topk(allowed, min(self.beam + 1, allowed.shape[1]), dim=-1)
-        # The first one's log-probability gives the others', and a GPU finds it in one pass.
-        loss = F.cross_entropy(logits, places[:, 0], reduction="none")
-        known = [logits.gather(1, places[:, :1]), logits[:, self.eos, None], best]
-        chosen = F.cat([x.to(best.dtype) for x in known], 1).numpy().astype(np.float32)
-        with np.errstate(invalid="ignore"):
-            scores = chosen[:, 1:] - chosen[:, :1] - loss.numpy()[:, None]
-        scores[np.isnan(scores)] = -np.inf  # where no token is possible
-        endings, gains, ids = scores[:, 0], scores[:, 1:], np.array(places.numpy())
-        gains[must_end], ids[must_end] = -np.inf, self.eos
-        gains[must_end, 0] = endings[must_end]
-        return gains, ids
-
-    def _ranked(
-        self, totals: HostArray, gains: HostArray, ids: HostArray
-    ) -> tuple[HostArray, HostArray, HostArray]:
-        """Each sentence's continuations, best first: their totals, ids and parent rows.
-
-        Twice the beam is enough, as each prefix can end in only one way.
-        """
-        sentences, choices = len(totals), gains.shape[1]
-        candidates = (totals.reshape(-1, 1) + gains).reshape(sentences, -1)
-        order = np.argsort(-candidates, 1, kind="stable")[:, : 2 * self.beam]
-        cells = order + np.arange(sentences)[:, None] * candidates.shape[1]
-        return candidates.ravel()[cells], ids.ravel()[cells], cells // choices
+    rules: Rules = Rules()  # noqa: RUF009  (It is frozen.)
 
 
-def _penalty(banned: list[int], logits: Variable) -> Variable:
-    """What to add to a row of logits."""
-    penalty = np.zeros(logits.shape[1], np.float32)
-    penalty[banned] = -np.inf
-    return Variable(penalty, dtype=logits.dtype, device=logits.device)
+class Goals(NamedTuple):
+    """What is asked of each sentence, from the next token on."""
+
+    limits: Variable  # (B, 1): the most tokens in its output; 0 for a spare sentence
+    forced: Variable  # (B, W): the tokens that it must write, then -1; (B, 0) if none must
+    draws: Variable  # (B, W): the numbers that choose its tokens; (B, 0) unless they are sampled
+
+
+class Beams(NamedTuple):
+    """A search in progress. Tokens end in the last of W columns, and have -1 before them."""
+
+    lengths: Variable  # (B, 1): of the prefixes, with the token that is chosen next
+    totals: Variable  # (B, K): the prefixes' log-probabilities; -inf once the sentence is settled
+    prefixes: Variable  # (B, K, W)
+    scores: Variable  # (B, K): of the best outputs that have ended, best first; -inf for none
+    outputs: Variable  # (B, K, W)
+    likeliest_has_ended: Variable  # (B, 1)
+    limits: Variable
+    forced: Variable
+    draws: Variable
+
+    @staticmethod
+    def starting(goals: Goals, beam: int, width: int) -> "Beams":
+        """Each sentence has one prefix, which is empty."""
+        limits, count = goals.limits, len(goals.limits)
+        is_live = (limits > 0) & (F.arange(beam, device=limits.device) == 0)
+        nothing = limits.new_full((count, beam), -math.inf, dtype=float32)
+        prefixes, outputs = (limits.new_full((count, beam, width), NO_TOKEN) for _ in range(2))
+        lengths, never = limits.new_ones(count, 1), limits.new_zeros(count, 1, dtype=bool_)
+        totals = F.where(is_live, 0, nothing)
+        return Beams(lengths, totals, prefixes, nothing, outputs, never, *goals)
+
+    @property
+    def newest(self) -> Variable:
+        """Each row's last token (B * K,)."""
+        return self.prefixes[:, :, -1].flatten()
+
+    def of(self, sentences: Variable, goals: Goals, width: int) -> "Beams":
+        """Those of these sentences, with room for `width` tokens."""
+        lengths, totals, prefixes, scores, outputs, has_ended = (
+            take_rows(x, sentences) for x in self[: -len(goals)]
+        )
+        if more := width - prefixes.shape[2]:
+            prefixes, outputs = (F.pad(x, (more, 0), value=NO_TOKEN) for x in (prefixes, outputs))
+        totals = F.where(goals.limits > 0, totals, -math.inf)
+        return Beams(lengths, totals, prefixes, scores, outputs, has_ended, *goals)
+
+
+def advance(
+    beams: Beams, logits: Variable, banned: Variable, settings: Settings
+) -> tuple[Beams, Variable]:
+    """The beams a token later, and for each of their rows the one that it continues (B * K,).
+
+    A sentence is settled when K outputs have ended, one of them as the likeliest continuation of
+    its step, and no open prefix has a better score than the best of them.
+    """
+    (count, beam), eos = beams.totals.shape, settings.eos
+    gains, ids = _continuations(beams, logits, banned, settings)  # (B, K, C)
+    candidates, choices = (beams.totals.unsqueeze(2) + gains).flatten(1), ids.shape[2]
+    ends, prefixes = (ids == eos).flatten(1), beams.prefixes.flatten(0, 1)
+    divisors = beams.lengths.float() ** settings.length_penalty
+
+    # An output ends if that is among the K best continuations.
+    totals, cells = _best(candidates, beam)
+    has_ended = take_rows(ends.flatten(), cells)
+    scores = F.cat([beams.scores, F.where(has_ended, totals / divisors, -math.inf)], 1)
+    outputs = F.cat([beams.outputs, take_rows(prefixes, cells // choices)], 1)
+    scores, kept = _best(scores, beam)
+    outputs = take_rows(outputs.flatten(0, 1), kept)
+    likeliest_has_ended = beams.likeliest_has_ended | has_ended[:, :1]
+
+    # The K best of the others go on.
+    totals, cells = _best(F.where(ends, -math.inf, candidates), beam)
+    parents, newest = cells // choices, take_rows(ids.flatten(), cells).unsqueeze(2)
+    prefixes = F.cat([take_rows(prefixes, parents)[:, :, 1:], newest], 2)
+    has_enough = likeliest_has_ended & (scores[:, -1:] > -math.inf)
+    totals = F.where(has_enough & (totals[:, :1] / divisors <= scores[:, :1]), -math.inf, totals)
+
+    ahead = (x.roll(-1, 1) if x.numel() else x for x in (beams.forced, beams.draws))
+    state = beams.lengths + 1, totals, prefixes, scores, outputs, likeliest_has_ended
+    return Beams(*state, beams.limits, *ahead), parents.reshape(count * beam)
+
+
+def _continuations(
+    beams: Beams, logits: Variable, banned: Variable, settings: Settings
+) -> tuple[Variable, Variable]:
+    """The log-probabilities and ids of each prefix's C best next tokens.
+
+    A token that is ruled out keeps its share, so the others' are still the model's.
+    """
+    allowed, rows = logits, beams.totals.shape
+    if settings.rules != Rules() or beams.forced.numel():
+        forced, draws = (
+            x[:, :1].expand(rows).flatten() if x.numel() else None
+            for x in (beams.forced, beams.draws)
+        )
+        possible, written = F.where(banned, -math.inf, logits), beams.prefixes.flatten(0, 1)
+        allowed = constrained(possible, settings.rules, written, forced, draws)
+    # One of a row's best may be EOS, and the row could still fill the whole beam.
+    choices = 1 if settings.rules.sampler else min(settings.beam + 1, logits.shape[1])
+    best, ids, normalisers = likeliest(logits, allowed, banned, choices)
+
+    must_end = (beams.lengths > beams.limits).expand(rows).reshape(-1, 1)
+    is_first = F.arange(choices, device=logits.device) == 0
+    ending = F.where(is_first, logits[:, settings.eos, None].to(best.dtype), -math.inf)
+    gains = (F.where(must_end, ending, best) - normalisers).float()
+    gains = F.where(gains.isnan(), -math.inf, gains)  # where no token is possible
+    return gains.unflatten(0, rows), F.where(must_end, settings.eos, ids).unflatten(0, rows)
+
+
+def _best(x: Variable, k: int) -> tuple[Variable, Variable]:
+    """Each row's k largest values, and their places in the flattened matrix."""
+    starts = F.arange(len(x), device=x.device).unsqueeze(1) * x.shape[1]
+    cells = top_places(x, k, True) + starts
+    return take_rows(x.flatten(), cells), cells

@@ -1,17 +1,18 @@
-"""What an output may say next. Each rule is an operation on the logits (R, V), on their device."""
+"""What an output may say next. Each rule is an operation on the logits (R, V), on their device.
+
+`written` (R, T) holds each row's tokens so far, which end in the last column and have -1 before.
+"""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 import minigrad.functional as F
 from minigrad.autograd import Variable
-from minigrad.backend.devices import Device
+from minigrad.autograd.replaceable import on_arrays
+from minigrad.backend.devices import Array, namespace
 from minigrad.decoding.sampling import Sampler
 
-FREE = -1  # in place of a token that a row must write
+NO_TOKEN = -1
 
 
 @dataclass(frozen=True)
@@ -21,66 +22,47 @@ class Rules:
     sampler: Sampler | None = None
 
 
-class Constraints:
-    """The rules, applied to R unfinished outputs. At first there is one for each sentence.
+def constrained(
+    logits: Variable,
+    rules: Rules,
+    written: Variable,
+    forced: Variable | None,
+    draws: Variable | None,
+) -> Variable:
+    """The logits of the next token, with -inf for those that are ruled out.
 
-    `starts` has the ids with which each sentence's output must begin. `draws` (R, steps) has the
-    numbers in (0, 1] that choose its tokens, if they are sampled.
+    `forced` (R,) has the token that each row must write, or -1. `draws` (R,) has the numbers in
+    (0, 1] that choose the tokens, if they are sampled.
     """
-
-    def __init__(
-        self,
-        rules: Rules,
-        starts: Sequence[Sequence[int]],
-        draws: Variable | None,
-        device: Device,
-    ) -> None:
-        forced = np.full((len(starts), max(map(len, starts))), FREE)
-        for row, ids in zip(forced, starts, strict=True):
-            row[: len(ids)] = ids
-        self._rules, self._forced, self._draws = rules, Variable(forced, device=device), draws
-        self._sentences = F.arange(len(starts), device=device)  # (R,)
-        self._written = self._forced[:, :0]  # (R, T)
-
-    def __call__(self, logits: Variable) -> Variable:
-        """The logits of the next token, with -inf for those that are ruled out."""
-        rules, position = self._rules, self._written.shape[1]
-        allowed = logits = logits.float()
-        if rules.repetition_penalty != 1 and position:
-            allowed = penalise_repeats(allowed, self._written, rules.repetition_penalty)
-        if 0 < rules.no_repeat_ngram <= position:
-            allowed = block_ngrams(allowed, self._written, rules.no_repeat_ngram)
-        if rules.sampler and self._draws is not None:
-            drawn = sample(allowed, rules.sampler, self._draws[:, position][self._sentences])
-            allowed = only(allowed, drawn)
-        if position < self._forced.shape[1]:
-            forced = self._forced[:, position][self._sentences]
-            allowed = F.where(forced.unsqueeze(1) == FREE, allowed, only(logits, forced))
-        return allowed
-
-    def advance(self, rows: Variable, ids: Variable) -> None:
-        """Go on with these rows, each of which has now written one of `ids`."""
-        self._sentences = self._sentences.index_select(0, rows)
-        self._written = F.cat([self._written.index_select(0, rows), ids.unsqueeze(1)], 1)
+    allowed = logits = logits.float()
+    if rules.repetition_penalty != 1:
+        allowed = penalise_repeats(allowed, written, rules.repetition_penalty)
+    if 0 < rules.no_repeat_ngram <= written.shape[1]:
+        allowed = block_ngrams(allowed, written, rules.no_repeat_ngram)
+    if rules.sampler and draws is not None:
+        allowed = only(allowed, sample(allowed, rules.sampler, draws))
+    if forced is not None:
+        allowed = F.where(forced.unsqueeze(1) == NO_TOKEN, allowed, only(logits, forced))
+    return allowed
 
 
 def penalise_repeats(logits: Variable, written: Variable, penalty: float) -> Variable:
-    """Divide the logit of each token in `written` (R, T) by `penalty`, or multiply one below 0.
+    """Divide the logit of each written token by `penalty`, or multiply one below 0.
 
     This is the penalty of Keskar et al. (2019).
     """
-    seen = logits.gather(1, written)
-    return logits.scatter(1, written, F.where(seen > 0, seen / penalty, seen * penalty))
+    penalised = F.where(logits > 0, logits / penalty, logits * penalty)
+    return F.where(_marked(written, logits.shape[1]), penalised, logits)
 
 
 def block_ngrams(logits: Variable, written: Variable, n: int) -> Variable:
-    """Rule out each token that would end an n-gram which is in `written` (R, T >= n) already."""
-    count = written.shape[1] - n + 1  # of the n-grams so far
-    last_tokens = written[:, n - 1 :]
-    penalty = logits.new_full(last_tokens.shape, -math.inf)
+    """Rule out each token that would end an n-gram which has been written already."""
+    count = written.shape[1] - n + 1  # of the n-grams
+    blocked = written[:, n - 1 :]  # the last token of each
     for k in range(n - 1):
-        penalty = F.where(written[:, k : k + count] == written[:, count + k, None], penalty, 0)
-    return logits.scatter_add(1, last_tokens, penalty)
+        is_same = written[:, k : k + count] == written[:, count + k, None]
+        blocked = F.where(is_same, blocked, NO_TOKEN)
+    return F.where(_marked(blocked, logits.shape[1]), -math.inf, logits)
 
 
 def sample(logits: Variable, sampler: Sampler, draws: Variable) -> Variable:
@@ -102,3 +84,16 @@ def only(logits: Variable, ids: Variable) -> Variable:
     """Rule out all but one token (R,) of each row."""
     columns = F.arange(logits.shape[1], device=logits.device)
     return F.where(columns == ids.unsqueeze(1), logits, -math.inf)
+
+
+def _marked(ids: Variable, size: int) -> Variable:
+    """(R, T) ids -> (R, size) booleans, which are true for the tokens that a row names."""
+    return _with_spare_column(ids + 1, size + 1)[:, 1:]
+
+
+@on_arrays
+def _with_spare_column(ids: Array, size: int) -> Array:
+    xp = namespace(ids)
+    marks = xp.zeros(len(ids) * size, bool)
+    marks[ids + xp.arange(len(ids))[:, None] * size] = xp.ones((), bool)
+    return marks.reshape(len(ids), size)

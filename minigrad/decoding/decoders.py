@@ -1,6 +1,6 @@
 """What a search asks of a model, and how a model with only `forward` answers it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -23,16 +23,17 @@ class Decoder(Protocol):
         """Go on with these rows, which may repeat, in this order."""
 
 
-def start_decoding(model: Any, sources: Sentences, device: Any, compiled: bool = False) -> Decoder:
+def start_decoding(model: Any, sources: Sentences, device: Any) -> Decoder:
     """The model's own cached decoder if it has one."""
     if isinstance(model, Ensemble):
-        return Together([start_decoding(member, sources, device, compiled) for member in model])
+        return Together([start_decoding(member, sources, device) for member in model])
     if not hasattr(model, "start_decoding"):
         return Recomputing(model, sources)
-    decoder = model.start_decoding(_padded(sources).to(device))
-    if compiled and hasattr(decoder, "compile"):
-        decoder.compile()
-    return decoder
+    return model.start_decoding(_padded(sources).to(device))
+
+
+def members_of(model: Any) -> list[Any]:
+    return list(model) if isinstance(model, Ensemble) else [model]
 
 
 def log_probabilities(
@@ -49,8 +50,12 @@ def log_probabilities(
 class Together:
     """The decoders of an ensemble's members."""
 
-    def __init__(self, members: list[Decoder]) -> None:
+    def __init__(self, members: Sequence[Decoder]) -> None:
         self._members = members
+
+    @staticmethod
+    def of(members: Sequence[Decoder]) -> Decoder:
+        return Together(members) if len(members) > 1 else members[0]
 
     def step(self, ids: Variable) -> Variable:
         return log_mean_probabilities([member.step(ids) for member in self._members])

@@ -6,8 +6,9 @@ from scipy.special import log_softmax
 
 import minigrad as mg
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
-from minigrad.decoding.beam import BeamSearch
+from minigrad.decoding.beam import Settings
 from minigrad.decoding.decoders import Recomputing, start_decoding
+from minigrad.decoding.search import Batch, Request, search_eagerly
 from minigrad.models.transformer import CrossAttention, SelfAttention, Transformer
 
 WORDS = [4, 5, 6]
@@ -31,7 +32,10 @@ class RandomDecoder:
 
 
 def search(beam, device="cpu"):
-    return BeamSearch(beam, BOS, EOS, [PAD, UNKNOWN, BOS], mg.device(device))
+    settings, device = Settings(beam, BOS, EOS, (PAD, UNKNOWN, BOS)), mg.device(device)
+    return lambda decoder, limits: search_eagerly(
+        decoder, Batch(list(map(Request, limits)), settings, device)
+    )
 
 
 def assert_same(found, expected):
@@ -100,7 +104,6 @@ def test_a_transformer_finds_the_same_alone_in_company_and_without_its_cache(dev
         alone = search(3, device)(start_decoding(model, [short], device), [4])[0]
         for decoder in (
             start_decoding(model, [long, short], device),
-            start_decoding(model, [long, short], device, compiled=True),
             Recomputing(model, [long, short]),
         ):
             assert_same(search(3, device)(decoder, [12, 4])[1], alone)
@@ -139,12 +142,12 @@ class OneHeadOfKeys(SelfAttention):
     ids=["shipped", "own self-attention", "own cross-attention", "own mask", "own heads"],
 )
 @mg.no_grad()
-def test_compiled_decoding_follows_rows_that_grow_shrink_and_outrun_the_source(device, classes):
+def test_cached_decoding_follows_rows_that_grow_shrink_and_outrun_the_source(device, classes):
     sizes = {"width": 16, "hidden_width": 16, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
     model = Transformer(16, **sizes, **classes).to(device).eval()
     model.takes_packed = False
     sources = [np.array([4, 9, EOS]), np.array([5, EOS])]
-    decoders = start_decoding(model, sources, device, compiled=True), Recomputing(model, sources)
+    decoders = start_decoding(model, sources, device), Recomputing(model, sources)
     before = 2
     for count in [3, 4, 4, 4, 2, 7, *[5] * 32, 1]:
         rows, ids = (mg.randint(0, n, (count,), device=device) for n in (before, 16))

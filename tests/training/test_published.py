@@ -66,7 +66,7 @@ def test_logits_and_gradients_agree_with_transformers(published, kind, device):
 def test_cached_decoding_gives_the_logits_of_the_whole_prefix(published, kind, device):
     model = from_pretrained(kind, published(kind)).to(device)
     sources = [np.array([4, 9, 1]), np.array([5, 1])]
-    decoders = start_decoding(model, sources, device, compiled=True), Recomputing(model, sources)
+    decoders = start_decoding(model, sources, device), Recomputing(model, sources)
     before = 2
     for count in [3, 4, 4, 2, 6, *[3] * 18, 1]:
         rows, ids = (mg.randint(0, n, (count,), device=device) for n in (before, 16))

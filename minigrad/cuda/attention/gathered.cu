@@ -1,22 +1,27 @@
-// attend: y = softmax(scale q k^T) v for one query and the keys that it lists.
+// attend: y = softmax(scale q k^T + bias) v for one query and the keys that it lists.
 // Specialised by T, Real, WIDTH (of a head), PACK, and TEAM, the lanes that share a key.
 // Arrays: q, k and v are (rows, heads, WIDTH) with any row stride; rows (queries, count) and y are
 // dense, and y is overwritten. A row out of range names no key.
 // Launch: a warp for each query and head. Its teams take turns at the keys, and then pool.
-struct Matrix { const T* data; i64 stride; };
+#include "attention/matrix.cuh"
+
+struct Bias { const Real* data; i64 query, head, key; };  // with its strides; `data` may be null
 
 KERNEL __launch_bounds__(256)
-attend(Matrix q, Matrix k, Matrix v, const i64* rows, T* y, i64 queries, i64 heads, i64 keys,
-       i64 count, double scale) {
-  i64 warp = thread_in_grid() / 32, query = warp / heads;
+attend(Matrix q, Matrix k, Matrix v, const i64* rows, Bias bias, T* y, i64 queries, i64 heads,
+       i64 keys, i64 count, double scale) {
+  i64 warp = thread_in_grid() / 32, query = warp / heads, head = warp - query * heads;
   if (query >= queries) return;
-  int lane = threadIdx.x % 32, own = lane % TEAM * PACK, column = warp % heads * WIDTH + own;
+  int lane = threadIdx.x % 32, own = lane % TEAM * PACK, column = head * WIDTH + own;
   Real Q[PACK] = {}, Y[PACK] = {}, top = lowest<Real>(), sum = 0;
   if (own < WIDTH) load(Q, q.data + query * q.stride + column);
   for (i64 first = 0; first < count; first += 32) {
     i64 listed = first + lane < count ? rows[query * count + first + lane] : -1;
     if (listed >= keys) listed = -1;
     int end = 32 - __clz(__ballot_sync(WARP, listed >= 0));  // Lists mostly end in padding.
+    Real shift = 0;
+    if (bias.data && listed >= 0)
+      shift = bias.data[query * bias.query + head * bias.head + (first + lane) * bias.key];
 #pragma unroll 4
     for (int turn = 0; turn < end; turn += 32 / TEAM) {
       i64 key = __shfl_sync(WARP, listed, turn + lane / TEAM);
@@ -27,7 +32,8 @@ attend(Matrix q, Matrix k, Matrix v, const i64* rows, T* y, i64 queries, i64 hea
       }
       EACH(i, PACK) dot += Q[i] * K[i];
       dot = among_lanes<1, TEAM>(dot);
-      Real score = key >= 0 ? dot * Real(scale) : -INFINITY;
+      Real added = __shfl_sync(WARP, shift, turn + lane / TEAM);
+      Real score = key >= 0 ? dot * Real(scale) + added : -INFINITY;
       top = max(top, score);
       Real shrink = quick_exp(before - top), weight = quick_exp(score - top);
       sum = sum * shrink + weight;

@@ -5,10 +5,10 @@
 // Global memory is only ever read and written a whole row at a time. The cache serves a fixed
 // number of requests a cycle, however few bytes each asks for.
 
+#include "attention/matrix.cuh"
+
 constexpr int STEPS = (WIDTH + 15) / 16;  // mma steps along a row
 constexpr int PIECE = WIDTH % 8 ? 4 : 8;  // values in one copy
-
-struct Matrix { T* data; i64 stride; };
 
 // A row in shared memory, filled up with zeros. Its pieces of 16 bytes change places, so
 // that 8 rows spread over all banks. Padding would do that too, but would split each copy in two.

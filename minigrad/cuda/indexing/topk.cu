@@ -41,3 +41,19 @@ top_places(const T* x, i64* places, i64 columns, i64 k, bool largest) {
     if (threadIdx.x == winner) own = next, places[blockIdx.x * k + round] = best.place;
   }
 }
+
+// places_by_counting: the same for short rows. A value's rank is the number that come before it.
+// Launch: a thread for each value.
+KERNEL places_by_counting(const T* x, i64* places, i64 rows, i64 columns, i64 k, bool largest) {
+  i64 row = thread_in_grid() / columns;
+  if (row >= rows) return;
+  x += row * columns;
+  int place = thread_in_grid() - row * columns, before = 0;
+  Rank flip = largest ? 0 : ~0ull, own = rank_of(x[place]) ^ flip;
+#pragma unroll 8
+  for (int c = 0; c < columns; ++c) {
+    Rank other = rank_of(x[c]) ^ flip;
+    before += other > own || (other == own && c < place);
+  }
+  if (before < k) places[row * k + before] = place;
+}

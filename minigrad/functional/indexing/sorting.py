@@ -1,7 +1,10 @@
 """Order values along an axis. Equal values keep their order, and NaN counts as the largest."""
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from minigrad.autograd.replaceable import on_arrays, replaceable
 from minigrad.autograd.variable import Variable
@@ -18,6 +21,8 @@ from minigrad.functional.reductions.sums_extremes import Ranked, picked
 from minigrad.functional.shape.views import as_rows
 
 __all__ = ["argsort", "kthvalue", "median", "mode", "quantile", "sort", "topk"]
+
+PARTS = 16  # of a long row, for each value that is wanted of it
 
 
 def topk(
@@ -116,20 +121,58 @@ def _along(name: str, x: Variable, dim: int, choose: Callable[[Variable], Variab
 @replaceable
 def top_places(x: Variable, k: int, largest: bool) -> Variable:
     """(rows, k) places in each row of x, best first."""
+    if not x.is_cuda and len(x) and 0 < PARTS * k < x.shape[1] and x.is_floating_point():
+        return _few_of_many(widen(x), k, largest)
     return _order(x, largest)[:, :k].contiguous()
+
+
+@on_arrays
+def _few_of_many(x: Array, k: int, largest: bool) -> Array:
+    """Sort only the values that may be among their row's best k.
+
+    A row is dealt into parts. Its k-th best value is at least as good as the k-th best of theirs.
+    """
+    parts = x[:, : x.shape[1] - x.shape[1] % (PARTS * k)].reshape(len(x), -1, PARTS * k)
+    if largest:
+        is_out = x < np.partition(parts.max(1), -k)[:, -k, None]
+    else:
+        is_out = x > np.partition(parts.min(1), k - 1)[:, k - 1, None]
+    if np.count_nonzero(is_out) < x.size // 2:  # Most values tie.
+        return _order_of(x, largest)[:, :k].copy()
+    rows, columns = np.divmod(np.flatnonzero(~is_out), x.shape[1])
+    order = _order_of(x[None, rows, columns], largest)[0]
+    order = order[np.argsort(rows[order], kind="stable")]
+    return columns[order[np.searchsorted(rows, np.arange(len(x)))[:, None] + np.arange(k)]]
+
+
+@replaceable
+def likeliest(
+    logits: Variable, allowed: Variable, banned: Variable, k: int
+) -> tuple[Variable, Variable, Variable]:
+    """The k largest values (R, k) in each row of `allowed`, their places, and logsumexp(logits).
+
+    Both matrices are (R, V), and they may be one. A value counts as -inf if it is NaN, or if its
+    column is `banned` (V,).
+    """
+    logits, allowed = widen(logits), widen(allowed)
+    best, places = topk(where(banned | allowed.isnan(), -math.inf, allowed), k)
+    top = logits.amax(1, keepdim=True)
+    return best, places, (logits - top).exp().sum(1, keepdim=True).log() + top
 
 
 def _order(x: Variable, descending: bool) -> Variable:
     return _argsort(widen(x), descending) if x.numel() else x.new_zeros(x.shape, dtype=int64)
 
 
-@on_arrays
-def _argsort(values: Array, descending: bool) -> Array:
+def _order_of(values: Array, descending: bool) -> Array:
     xp = namespace(values)
     if not descending:
         return xp.argsort(values, axis=1, kind="stable")
     # Sorting the mirror image and reading it backwards keeps equal values in order.
     return values.shape[1] - 1 - xp.argsort(values[:, ::-1], axis=1, kind="stable")[:, ::-1]
+
+
+_argsort = on_arrays(_order_of)
 
 
 def _middle(x: Variable) -> Variable:

@@ -6,22 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad import nn
-from minigrad.autograd import Variable
-from minigrad.backend.devices import CPU, Device, namespace
+from minigrad.backend.devices import CPU, Device
 from minigrad.data.errors import InputError
 from minigrad.data.tokenizers import Marks
-from minigrad.decoding.beam import BeamSearch, Hypothesis
-from minigrad.decoding.constraints import Constraints, Rules
-from minigrad.decoding.decoders import log_probabilities, start_decoding
+from minigrad.decoding.beam import Settings
+from minigrad.decoding.decoders import log_probabilities, members_of, start_decoding
+from minigrad.decoding.replayed import ReplayedSearch
+from minigrad.decoding.search import Batch, Hypothesis, Request, search_eagerly
+from minigrad.tasks.translation.batch_limits import BatchLimits, card_memory
 from minigrad.tasks.translation.config import TranslationConfig
 from minigrad.tasks.translation.options import Options
 from minigrad.tasks.translation.vocabulary import Vocabulary
 from minigrad.training.components import evaluating
 from minigrad.training.reporting.progress_bar import Meter
 
-# A batch's limits, counted over all its beams: rows bound the logits, and cells the cache.
-BATCH_ROWS, BATCH_CELLS = 2560, 65_536
-LARGE_GPU = 64 * 2**30  # takes twice the rows, and four times the cells
 SCORED_CELLS = 2048  # in a batch of pairs, whose logits all exist at once
 
 
@@ -36,32 +34,38 @@ class Source(NamedTuple):
 
 
 def search(
-    model: nn.Module,
+    kept: ReplayedSearch,
     sources: Sequence[Source],
     options: Options,
     vocabulary: Vocabulary,
     config: TranslationConfig,
     device: Device,
 ) -> list[list[Hypothesis]]:
-    """The hypotheses of each source, best first."""
-    compiled, (start, end, _) = config.training.compile and device != CPU, vocabulary.marks
-    banned = vocabulary.target.unwritable
-    beam_search = BeamSearch(options.beam, start, end, banned, device, options.length_penalty)
+    """The hypotheses of each source, best first. `kept` has the model."""
+    (start, end, _), banned = vocabulary.marks, tuple(vocabulary.target.unwritable)
+    settings = Settings(options.beam, start, end, banned, options.length_penalty, options.rules)
+    arrays = [np.array([*source.ids, end]) for source in sources]
+    requests = [Request(x.limit, x.start, (x.line, x.part, options.seed)) for x in sources]
     found: list[list[Hypothesis]] = [[] for _ in sources]
-    with Meter("Translated", len(sources), "sentence") as meter:
-        for indices in _batches([len(source.ids) for source in sources], options, device):
-            batch = [sources[index] for index in indices]
-            arrays = [np.array([*source.ids, end]) for source in batch]
-            limits = [source.limit for source in batch]
-            with evaluating(config.precision, device):
-                decoder = start_decoding(model, arrays, device, compiled)
-                results = beam_search(decoder, limits, _constraints(batch, options, device))
-                del decoder  # Its cache would otherwise be held beside the next batch's.
+    meter, card = Meter("Translated", len(sources), "sentence"), card_memory(device)
+    with kept.lock, evaluating(config.precision, device), meter:
+        # Fixed shapes hold some spare rows, which cost a CPU more than a replay saves.
+        replays = card and config.training.compile and sources
+        place_size = kept.bytes_per_place(arrays[0], start, device) if replays else None
+        logits = vocabulary.target.size * len(members_of(kept.model))
+        limits = BatchLimits.of(options, logits, place_size, card)
+        sizes = [limits.places_for(len(source.ids) + 1, source.limit) for source in sources]
+        for indices in _longest_first(sizes, limits.sentences):
+            ids = [arrays[index] for index in indices]
+            batch = Batch([requests[index] for index in indices], settings, device)
+            places = limits.reserved(len(indices) * sizes[indices[0]])
+            results = kept.search(ids, batch, places) if place_size else None
+            results = results or search_eagerly(start_decoding(kept.model, ids, device), batch)
             for index, hypotheses in zip(indices, results, strict=True):
                 if not hypotheses:
                     raise InputError(f"line {sources[index].line}: the model gave no finite score.")
                 found[index] = hypotheses
-            meter.advance(len(batch))
+            meter.advance(len(indices))
     return found
 
 
@@ -84,28 +88,6 @@ def score_pairs(
                 totals[index] = total
             meter.advance(len(batch))
     return totals
-
-
-def _constraints(batch: list[Source], options: Options, device: Device) -> Constraints | None:
-    starts, draws = [source.start for source in batch], None
-    if options.rules == Rules() and not any(starts):
-        return None
-    if options.sample:  # A source has its own stream, so the rest of its batch changes no draw.
-        steps = max(source.limit for source in batch) + 1
-        streams = (np.random.default_rng([s.line, s.part, options.seed]) for s in batch)
-        draws = Variable(np.stack([1 - stream.random(steps) for stream in streams]), device=device)
-    return Constraints(options.rules, starts, draws, device)
-
-
-def _batches(lengths: list[int], options: Options, device: Device) -> Iterator[list[int]]:
-    large = device != CPU and namespace(device).cuda.Device().mem_info[1] >= LARGE_GPU
-    factor = 2 if large else 1
-    rows, cells = BATCH_ROWS * factor, BATCH_CELLS * factor**2
-    if options.sample:  # It works on several copies of the logits, in float64.
-        rows //= 8
-    return _longest_first(
-        lengths, lambda longest: options.batch_size or min(rows, cells // longest) // options.beam
-    )
 
 
 def _longest_first(lengths: list[int], size: Callable[[int], int]) -> Iterator[list[int]]:

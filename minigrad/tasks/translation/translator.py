@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ from minigrad.data.normalization import is_blank
 from minigrad.data.text import check_encodable, trim
 from minigrad.data.tokenizers import UNKNOWN, Subwords, Symbols
 from minigrad.data.windows import windows
-from minigrad.decoding.beam import WIDEST_BEAM, Hypothesis
+from minigrad.decoding.beam import WIDEST_BEAM
 from minigrad.decoding.ensemble import Ensemble
+from minigrad.decoding.replayed import ReplayedSearch
+from minigrad.decoding.search import Hypothesis
 from minigrad.tasks.translation.config import TranslationConfig
 from minigrad.tasks.translation.cross_attention import cross_attention
 from minigrad.tasks.translation.heatmaps import save_heatmaps
@@ -224,6 +227,10 @@ class Translator:
             )
         return beam or max(self.config.decoding.beam, n)
 
+    @cached_property
+    def _kept(self) -> ReplayedSearch:
+        return ReplayedSearch(self.model)
+
     def _options(self, given: dict[str, Any], beam: int | None, n: int = 1) -> Options:
         chosen = self.choose_beam(beam, n)
         options = Options.of(self.config, given | {"beam": chosen if beam or n > 1 else None})
@@ -273,7 +280,7 @@ class Translator:
         ]
 
     def _search(self, sources: list[Source], options: Options) -> list[list[Hypothesis]]:
-        return search(self.model, sources, options, self._vocabulary, self.config, self._device)
+        return search(self._kept, sources, options, self._vocabulary, self.config, self._device)
 
     def _source(
         self, line: int, part: int, ids: list[int], start: list[int], options: Options

@@ -35,6 +35,10 @@ SPECIALISATIONS |= {
     ],
     "normalization/softmax": each_float(TEAM=256),
     "indexing/topk": each_float(),
+    "indexing/likeliest": [
+        {"T": bfloat16, "A": bfloat16, "PACK": 8},
+        {"T": float16, "A": float32, "PACK": 1},
+    ],
     "optim/adam": each_float(TENSORS=64, CHUNK=8192),
 }
 OLDEST["attention/packed"] = 80  # before that, its launcher leaves the work to the formula

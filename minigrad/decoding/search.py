@@ -1,0 +1,173 @@
+"""The host's part of a search: take steps, collect settled sentences, and go on with the others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+import minigrad.functional as F
+from minigrad.autograd import Variable
+from minigrad.backend.devices import Device
+from minigrad.decoding.beam import Beams, Goals, Settings, advance
+from minigrad.decoding.constraints import NO_TOKEN
+from minigrad.decoding.decoders import Decoder
+from minigrad.functional.indexing.embedding import take_rows
+from minigrad.functional.sequences.lengths import moved_together
+
+
+class Request(NamedTuple):
+    """What is asked of one sentence's outputs."""
+
+    limit: int  # the most tokens
+    start: Sequence[int] = ()  # the ids with which they must begin
+    seed: Sequence[int] = (0,)  # of its own stream of draws, which no other sentence can change
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]  # without BOS and EOS
+    score: float  # the log-probability of those ids and EOS, over their count ** length_penalty
+
+
+class Size(NamedTuple):
+    sentences: int
+    width: int  # the most tokens in a prefix
+
+
+class Batch:
+    """The requests, as arrays on the host from which the device is given what it has room for."""
+
+    def __init__(self, requests: Sequence[Request], settings: Settings, device: Device) -> None:
+        self.settings, self.device = settings, device
+        self._limits = np.array([[request.limit] for request in requests])
+        self._forced = np.full((len(requests), max(len(x.start) for x in requests)), NO_TOKEN)
+        for row, request in zip(self._forced, requests, strict=True):
+            row[: len(request.start)] = request.start
+        self._draws = np.empty((len(requests), 0))
+        if settings.rules.sampler:
+            streams = (np.random.default_rng(request.seed) for request in requests)
+            self._draws = np.stack([1 - x.random(self._limits.max() + 1) for x in streams])
+
+    def __len__(self) -> int:
+        return len(self._limits)
+
+    @property
+    def is_forced(self) -> bool:
+        return self._forced.size > 0
+
+    def goals(self, sentences: np.typing.NDArray[np.intp], length: int, size: Size) -> Goals:
+        """Those of these sentences, once they have `length` tokens. Spare sentences follow."""
+
+        def padded(x: np.typing.NDArray[np.generic], start: int, width: int, fill: int) -> Variable:
+            y = np.full((size.sentences, width if x.size else 0), fill, x.dtype)
+            part = x[sentences, start : start + width]
+            y[: len(part), : part.shape[1]] = part
+            return Variable(y)
+
+        forced = padded(self._forced, length, size.width, NO_TOKEN)
+        draws = padded(self._draws, length, size.width, 1)
+        return moved_together(Goals(padded(self._limits, 0, 1, 0), forced, draws), self.device)
+
+
+class Run(Protocol):
+    """A batch's search on the device, which has chosen each sentence's first tokens."""
+
+    pace: int  # the steps between two looks by the host, each of which waits for the device
+
+    @property
+    def beams(self) -> Beams: ...
+
+    def steps(self) -> None:
+        """Take `pace` steps."""
+
+    def size_for(self, sentences: int, length: int) -> Size:
+        """The size in which to go on with so many sentences, up to so many tokens."""
+
+    def move(self, sentences: Variable, goals: Goals, size: Size, count: int) -> None:
+        """Go on in that size with these sentences, of which only the first `count` are real."""
+
+
+def finish(run: Run, batch: Batch) -> list[list[Hypothesis]]:
+    """Up to `beam` outputs for each sentence, best first, of 1 to its limit of tokens."""
+    found: list[list[Hypothesis]] = [[] for _ in range(len(batch))]
+    sentences, length = np.arange(len(batch)), 1  # those that the run holds, and their tokens
+    while True:
+        run.steps()
+        beams, length = run.beams, length + run.pace
+        is_open = beams.totals.numpy()[: len(sentences), 0] > -np.inf
+        going, settled = np.flatnonzero(is_open), np.flatnonzero(~is_open)
+        size = run.size_for(len(going), length + run.pace) if len(going) else None
+        if size == (len(beams.totals), beams.prefixes.shape[2]):
+            continue
+        for sentence, outputs in zip(
+            sentences[settled], _outputs(beams, settled, length), strict=True
+        ):
+            found[sentence] = outputs
+        if size is None:
+            return found
+        sentences = sentences[going]
+        chosen = Variable(np.resize(going, size.sentences), device=batch.device)
+        run.move(chosen, batch.goals(sentences, length, size), size, len(going))
+
+
+def _outputs(
+    beams: Beams, sentences: np.typing.NDArray[np.intp], length: int
+) -> list[list[Hypothesis]]:
+    scores = beams.scores.numpy()[sentences]
+    tokens = beams.outputs[:, :, -length:].contiguous().numpy()[sentences]
+    starts = (tokens == NO_TOKEN).sum(2)
+    return [
+        [
+            Hypothesis(ids[start:], score)
+            for ids, start, score in zip(*x, strict=True)
+            if score > -np.inf
+        ]
+        for x in zip(tokens.tolist(), starts.tolist(), scores.tolist(), strict=True)
+    ]
+
+
+def bans(settings: Settings, tokens: int, device: Device) -> tuple[Variable, Variable]:
+    """Which tokens may not be the first of an output (V,), and which may not be a later one."""
+    banned = np.zeros((2, tokens), bool)
+    banned[:, list(settings.banned)] = banned[0, settings.eos] = True  # No output is empty.
+    return Variable(banned[0], device=device), Variable(banned[1], device=device)
+
+
+def first_step(
+    logits: Variable, goals: Goals, banned: Variable, settings: Settings, width: int
+) -> tuple[Beams, Variable]:
+    """`advance`, from one row of logits for each real sentence."""
+    rows = F.arange(len(goals.limits) * settings.beam, device=logits.device) // settings.beam
+    rows = rows.clamp(max=len(logits) - 1)
+    beams = Beams.starting(goals, settings.beam, width)
+    return advance(beams, take_rows(logits, rows), banned, settings)[0], rows
+
+
+class EagerRun:
+    """It suits any decoder, and drops each sentence as soon as that is settled."""
+
+    pace = 1
+
+    def __init__(self, decoder: Decoder, batch: Batch) -> None:
+        self._decoder, self._settings = decoder, (settings := batch.settings)
+        logits = decoder.step(F.full(len(batch), settings.bos, device=batch.device))
+        at_first, self._banned = bans(settings, logits.shape[1], batch.device)
+        size = self.size_for(len(batch), 2)
+        goals = batch.goals(np.arange(len(batch)), 0, size)
+        self.beams, self._parents = first_step(logits, goals, at_first, settings, size.width)
+
+    def steps(self) -> None:
+        self._decoder.select(self._parents)
+        logits = self._decoder.step(self.beams.newest)
+        self.beams, self._parents = advance(self.beams, logits, self._banned, self._settings)
+
+    def size_for(self, sentences: int, length: int) -> Size:
+        return Size(sentences, max(32, 1 << (length - 1).bit_length()))
+
+    def move(self, sentences: Variable, goals: Goals, size: Size, count: int) -> None:
+        parents = self._parents.reshape(self.beams.totals.shape)
+        self._parents = take_rows(parents, sentences).flatten()
+        self.beams = self.beams.of(sentences, goals, size.width)
+
+
+def search_eagerly(decoder: Decoder, batch: Batch) -> list[list[Hypothesis]]:
+    return finish(EagerRun(decoder, batch), batch)

@@ -33,7 +33,12 @@ class News:
         self.steps = 40 if job.toy else 2000
 
     def train(
-        self, output: Path, until: int | None, environment: Mapping[str, str] = {}, **training: int
+        self,
+        output: Path,
+        until: int | None,
+        environment: Mapping[str, str] = {},
+        changes: Mapping[str, object] = {},
+        **training: int,
     ) -> dict[int, float]:
         """Seconds from the command to each step in its log. It is killed at step `until`."""
         job, load, (source, target) = self._job, self._job.text, map(str, self._files)
@@ -48,6 +53,7 @@ class News:
             "optimizer": {"lr": 1e-4},
             "training": training,
             "decoding": {"length_ratio": 1, "length_margin": 1},
+            **changes,
         }
         (file := job.scratch / "news.yaml").write_text(json.dumps(recipe), "utf-8")
         command, began, logged = [sys.executable, str(TRAIN), str(file)], time.perf_counter(), {}
@@ -71,6 +77,15 @@ class News:
         folder = self._job.scratch / "one-step"
         if not (folder / "model.safetensors").exists():
             self.train(folder, None, steps=1)
+        return folder
+
+    def trained(self) -> Path:
+        """A run that has learnt to end its sentences. It trains on a GPU if there is one."""
+        folder, device = self._job.scratch / "trained", "cpu" if self._job.toy else "auto"
+        if not (folder / "model.safetensors").exists():
+            changes = {"device": device, "precision": "auto", "decoding": {}}
+            count = 10 if self._job.toy else 1200
+            self.train(folder, None, {}, changes | {"optimizer": {"lr": 1e-3}}, steps=count)
         return folder
 
     def tokenizer(self) -> Subwords:

@@ -15,6 +15,7 @@ OPTIONS = {
         *("autotune", "clipping", "stream16"),
     },
     "jax": {"rbg"},
+    "ctranslate2": {"int8"},
 }
 STEP = {  # each framework's stages, which have a process each
     OURS: ["steps:first_step", "kernels:inspect", "steps:measure"],
@@ -42,6 +43,10 @@ EAGER = tuple(f"torch+eager+{attention}" for attention in ATTENTION)
 TRAIN = {OURS: ["news:train"], "bare": ["news:bare"]}
 START = {OURS: ["news:start"]}
 TRANSLATE = {OURS: ["news:translate"], "transformers": ["peers.transformers_peer:measure"]}
+THROUGHPUT, LATENCY = (
+    {OURS: [f"translators:{stage}"], "ctranslate2": [f"peers.ctranslate2_peer:{stage}"]}
+    for stage in ("throughput", "latency")
+)
 CHAIN = {OURS: ["rows:our_chain"], "torch": ["rows:torch_chain"]}
 
 ROWS = {
@@ -54,11 +59,13 @@ ROWS = {
     "train": Row("base", "steps", TRAIN, ("bare",), 0.95),
     "start": Row("base", "", START, limits={"cold_start_s": 15, "warm_start_s": 5}),
     "translate": Row("base", "sentences", TRANSLATE, ("transformers",), 3.0),
+    "ctranslate2": Row("base", "sentences", THROUGHPUT, ("ctranslate2",), 1.5),
+    "one-sentence": Row("base", "sentences", LATENCY, ("ctranslate2",), 2.0),
     "eager": Row("base", "tokens", STEP, EAGER, 1.0, 3, frozenset({"eager"})),
     "chain": Row("tiny", "operations", CHAIN, ("torch",), 0.5),
 }
 CPU_ROWS = {"tiny": Row("tiny", "tokens", STEP, ("torch+eager",), 0.7), "chain": ROWS["chain"]}
-ON_NEWS = {"train", "start", "translate"}
+ON_NEWS = {"train", "start", "translate", "ctranslate2", "one-sentence"}
 
 
 def our_chain(job: Job, framework: str = OURS) -> Stage:

@@ -7,6 +7,7 @@ import minigrad as mg
 import minigrad.functional as F
 from minigrad.autograd.modes import using
 from minigrad.backend import random, replacements
+from minigrad.functional.indexing.sorting import likeliest
 from minigrad.functional.losses import cross_entropy
 from minigrad.testing import TOLERANCES
 
@@ -106,16 +107,21 @@ def test_attention_with_dropout_over_many_stages(agree, causal, width):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("width", [3, 24, 64, 256])
-def test_gathered_attention(dtype, width):
+@pytest.mark.parametrize("bias", [None, (3, 45), (37, 1, 45)])
+def test_gathered_attention(dtype, width, bias):
     q = randn(37, 3, width, dtype=dtype).detach()
     k, v = randn(90, 2, 3, width, dtype=dtype).detach().unbind(1)
     rows = (integers(120, 37, 45) - 30).clamp(min=-1)
     rows[5] = -1
+    if bias:
+        bias = randn(*bias, dtype=dtype).detach()
+        bias[..., 3] = bias[1] = -np.inf
     poison_free_memory()
     with replacements.observe() as calls:
-        actual = F.gathered_attention(q, k, v, rows).double().numpy()
+        actual = F.gathered_attention(q, k, v, rows, bias=bias).double().numpy()
     assert replacements.Call("attend", None) in calls
-    expected = F.gathered_attention(*[x.double().cpu() for x in (q, k, v)], rows.cpu()).numpy()
+    q, k, v, bias = (x if x is None else x.double().cpu() for x in (q, k, v, bias))
+    expected = F.gathered_attention(q, k, v, rows.cpu(), bias=bias).numpy()
     np.testing.assert_allclose(actual, expected, 0, TOLERANCES[dtype])
 
 
@@ -268,6 +274,21 @@ def test_topk_with_ties_and_extremes(dtype, largest, columns):
     x[4, ::256] += 100  # all that one thread reads
     x[0], x[1, ::2], x[2, 5], x[3, 7:9] = -np.inf, -np.inf, np.nan, np.inf
     assert x.cuda().topk(10, 1, largest)[1].tolist() == x.topk(10, 1, largest)[1].tolist()
+
+
+@pytest.mark.parametrize("dtype", [mg.float32, mg.bfloat16, mg.float16])
+@pytest.mark.parametrize("columns", [10, 3000, 32768, 70_001])
+def test_the_likeliest_tokens_with_ties_and_bans(dtype, columns):
+    x, banned = (mg.randn(40, columns) * 3).long().to(dtype), mg.rand(columns) < 0.2
+    x[4, :8] += 100  # all in one thread's pack
+    x[0], x[1, ::2], x[2, 5] = -np.inf, -np.inf, np.nan
+    for allowed in (x, mg.randn(40, columns)):
+        expected = likeliest(x, allowed, banned, 10)
+        with replacements.observe() as calls:
+            found = likeliest(x.cuda(), allowed.cuda(), banned.cuda(), 10)
+        assert replacements.Call("likeliest", None) in calls
+        assert [y.tolist() for y in found[:2]] == [y.tolist() for y in expected[:2]]
+        np.testing.assert_allclose(found[2][1:].numpy(), expected[2][1:].numpy(), 1e-5)
 
 
 def test_offsets_past_2_to_the_31():

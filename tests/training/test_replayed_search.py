@@ -49,7 +49,9 @@ def build(device, kind=Transformer, **options):
 def check(kept, device, limits, beam=3, rules=None, start=(), places=2048):
     """The replayed search must find what the whole model does without a cache."""
     random = np.random.default_rng(limits)
-    sources = [np.array([*random.integers(4, TOKENS, (n + 2) % 7), EOS]) for n in range(len(limits))]
+    sources = [
+        np.array([*random.integers(4, TOKENS, (n + 2) % 7), EOS]) for n in range(len(limits))
+    ]
     requests = [Request(limit, start[: n % 3], (n,)) for n, limit in enumerate(limits)]
     settings = Settings(beam, BOS, EOS, (PAD, UNKNOWN, BOS), 0.8, rules or Rules())
     batch = Batch(requests, settings, mg.device(device))

@@ -108,7 +108,7 @@ def train(job: Job) -> Stage:
     """Steps a second from the first line of the log to the last, with a checkpoint half way."""
     news = News(job)
     every = {"log_every": news.steps // 40, "checkpoint_every": news.steps // 2}
-    logged = news.train(job.scratch / "train", news.steps, {}, steps=news.steps, **every)
+    logged = news.train(job.scratch / "train", news.steps, {}, {}, steps=news.steps, **every)
     first = min(logged)
     yield _step_rate(news.steps - first, logged[news.steps] - logged[first])
 

@@ -1,9 +1,8 @@
 """The shipped models, one to a file. They are installed as `minigrad.models`.
 
 They are written as a user would write them, and may import one another and minigrad's public API.
-`_decoding.py` is the cache that decoders share, and `_pretrained.py` reads published weights.
-Users copy these files, and a run's folder stores its copy and opens with it. So to rename what
-they import, such as `_decoding.py`, would break those runs.
+`_pretrained.py` reads published weights. Users copy these files, and a run's folder stores its copy
+and opens with it. So to rename what they import would break those runs.
 """
 
 import importlib

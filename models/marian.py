@@ -13,7 +13,7 @@ import numpy as np
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Tokens, Variable, nn
-from minigrad.models._decoding import Cache, Decoding
+from minigrad.decoding import Cache, Decoding
 from minigrad.models._pretrained import Names, first_of, load_json, load_weights, under_our_names
 from minigrad.models.transformer import (
     CrossAttention,

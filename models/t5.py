@@ -15,7 +15,7 @@ import numpy as np
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
-from minigrad.models._decoding import Cache, Decoding, attention
+from minigrad.decoding import Cache, Decoding, attention
 from minigrad.models._pretrained import Names, first_of, load_json, load_weights, under_our_names
 
 __all__ = ["T5", "from_pretrained"]

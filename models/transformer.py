@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
-from minigrad.models._decoding import Cache, Decoding, attention
+from minigrad.decoding import Cache, Decoding, attention
 
 __all__ = ["CrossAttention", "FeedForward", "Place", "SelfAttention", "Transformer"]
 __all__ += ["Join", "Layer", "Stack", "linear", "place_of", "sinusoids"]

@@ -7,7 +7,8 @@ import minigrad.functional as F
 from minigrad.autograd import Variable
 from minigrad.backend.devices import Device
 from minigrad.backend.dtypes import int64
-from minigrad.models._decoding import Cache, Decoding, Pairs, Places, resize
+from minigrad.decoding.cache import Cache, Decoding, Pairs, Places, resize
+from minigrad.functional.indexing.embedding import take_rows
 
 
 class Store:
@@ -59,7 +60,7 @@ class FixedDecoding:
         """
         for own, places in [(self.source, other.source), (self.target, other.target)]:
             spare = own.shape[1] - places.shape[1]
-            own.copy_(F.pad(places.index_select(0, rows), (0, spare), value=-1))
+            own.copy_(F.pad(take_rows(places, rows), (0, spare), value=-1))
         self._newest.copy_(F.arange(used, used + len(rows), device=rows.device))
         self._position.fill_(position)
         self._stride.fill_(real)
@@ -79,7 +80,7 @@ class FixedDecoding:
         return logits
 
     def select(self, rows: Variable) -> None:
-        self.target.copy_(self.target.index_select(0, rows))
+        self.target.copy_(take_rows(self.target, rows))
 
 
 def _layout(decoding: Decoding) -> list[Any]:

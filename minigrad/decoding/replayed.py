@@ -16,11 +16,11 @@ from minigrad.autograd.modes import mode
 from minigrad.backend.devices import Device
 from minigrad.compiler import compile
 from minigrad.decoding.beam import Beams, Goals, advance
+from minigrad.decoding.cache import Decoding
 from minigrad.decoding.decoders import Decoder, Sentences, Together, members_of
 from minigrad.decoding.fixed import FixedDecoding, Store
 from minigrad.decoding.search import Batch, Hypothesis, Size, bans, finish, first_step
 from minigrad.functional import Tokens
-from minigrad.models._decoding import Decoding
 
 PACE = 4  # steps between two looks by the host
 FEW_SENTENCES = 4  # For so few, the host would take most of the time, so the encoder is replayed.

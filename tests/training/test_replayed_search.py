@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+import minigrad.functional as F
 from minigrad import nn
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.decoding import replayed
@@ -17,6 +18,7 @@ from minigrad.decoding.decoders import Recomputing, Together, members_of
 from minigrad.decoding.ensemble import Ensemble
 from minigrad.decoding.sampling import Sampler
 from minigrad.decoding.search import Batch, Request, search_eagerly
+from minigrad.models import _decoding
 from minigrad.models.marian import Marian
 from minigrad.models.t5 import T5
 from minigrad.models.transformer import SelfAttention, Transformer
@@ -140,6 +142,24 @@ def test_a_layer_that_could_see_padding_is_not_given_any(device, classes):
 
 def test_a_layer_that_hands_its_keys_on_is_replayed(device):
     kept = replayed.ReplayedSearch(build(device, self_attention=sharpened(SelfAttention)))
+    check(kept, device, [6, 3])
+    assert counts(kept.step)[0] >= 3
+
+
+class AsStored(SelfAttention):
+    """It uses the cache as the copies of transformer.py in run folders of format 1 do."""
+
+    def forward(self, x, place, cache):
+        if not isinstance(cache, _decoding.Cache):
+            return super().forward(x, place, cache)
+        q, k, v = (part.squeeze(1) for part in self.project(x, place.positions))
+        y = F.gathered_attention(q, *cache.extend(self, k, v), cache.places.target)
+        return self.output(y.flatten(1).unsqueeze(1))
+
+
+def test_a_stored_copy_of_the_transformer_is_replayed(device):
+    assert {"Cache", "Decoding", "Pair"} <= set(vars(_decoding))
+    kept = replayed.ReplayedSearch(build(device, self_attention=AsStored))
     check(kept, device, [6, 3])
     assert counts(kept.step)[0] >= 3
 

@@ -45,3 +45,13 @@ attend(Matrix q, Matrix k, Matrix v, const i64* rows, Bias bias, T* y, i64 queri
   EACH(i, PACK) Y[i] = among_lanes<TEAM, 32>(Y[i] * shrink) / (sum == 0 ? 1 : sum);
   if (lane < TEAM && own < WIDTH) store(y + warp * WIDTH + own, Y);
 }
+
+// store_pair: keys[rows[i]] = k[i] and values[rows[i]] = v[i], unless the row is out of range.
+// Arrays: keys and values are dense, with rows of `packs` packs. Launch: a thread for each pack of k.
+KERNEL store_pair(Pack<T, PACK>* keys, Pack<T, PACK>* values, const i64* rows, Matrix k, Matrix v,
+                  i64 count, i64 stored, i64 packs) {
+  i64 i = thread_in_grid() / packs, pack = thread_in_grid() - i * packs;
+  if (i >= count || rows[i] < 0 || rows[i] >= stored) return;
+  keys[rows[i] * packs + pack] = reinterpret_cast<Pack<T, PACK>*>(k.data + i * k.stride)[pack];
+  values[rows[i] * packs + pack] = reinterpret_cast<Pack<T, PACK>*>(v.data + i * v.stride)[pack];
+}

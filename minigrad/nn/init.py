@@ -102,8 +102,6 @@ def trunc_normal_(
     generator: Any = None,
 ) -> Variable:
     """Normal, but only between the values a and b, which are not multiples of `std`."""
-    from scipy.stats import truncnorm
-
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, but got {a}, {b} and {std}")
     _check(tensor)
@@ -111,8 +109,18 @@ def trunc_normal_(
         return tensor
     # The middle of each step of the generator, as a quantile of 0 would be the bound itself.
     quantiles = _draw(F.rand, tensor.shape, generator, dtype=float64).numpy() + 2**-25
-    tensor.array = truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std)
+    tensor.array = mean + std * _truncated_normal(quantiles, (a - mean) / std, (b - mean) / std)
     return tensor
+
+
+def _truncated_normal(quantiles: Any, low: float, high: float) -> Any:
+    from scipy.special import ndtr, ndtri
+
+    if low < 0 < high:
+        return ndtri(ndtr(low) + quantiles * (ndtr(high) - ndtr(low)))
+    from scipy.stats import truncnorm  # It is slower, but keeps its digits far out in a tail.
+
+    return truncnorm.ppf(quantiles, low, high)
 
 
 def orthogonal_(tensor: Variable, gain: float = 1, generator: Any = None) -> Variable:

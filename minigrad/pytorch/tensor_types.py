@@ -7,7 +7,7 @@ from minigrad.autograd.size import Size
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
 from minigrad.backend.defaults import defaults
-from minigrad.backend.devices import DeviceLike
+from minigrad.backend.devices import CPU, META, DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.creation import tensor, zeros
 from minigrad.pytorch import overrides
@@ -77,6 +77,8 @@ else:
 
         def __new__(cls, *args, device=None):
             dtype = args[0].dtype if args and isinstance(args[0], Variable) else defaults.dtype
+            if device is None and defaults.device is META:  # PyTorch's ignores that default
+                device = CPU
             return overrides.as_subclass(construct(args, dtype, device), cls)
 
         def __init__(self, *args, **options):

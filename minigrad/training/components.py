@@ -42,6 +42,13 @@ def _with_settings_only(optimizer: type[optim.Optimizer]) -> Callable[..., optim
 OPTIMIZERS: dict[str, Any] = {
     "adamw": _with_settings_only(optim.AdamW),
     "adam": _with_settings_only(optim.Adam),
+    "adadelta": _with_settings_only(optim.Adadelta),
+    "adafactor": _with_settings_only(optim.Adafactor),
+    "adagrad": _with_settings_only(optim.Adagrad),
+    "adamax": _with_settings_only(optim.Adamax),
+    "nadam": _with_settings_only(optim.NAdam),
+    "radam": _with_settings_only(optim.RAdam),
+    "rmsprop": _with_settings_only(optim.RMSprop),
     "sgd": _with_settings_only(optim.SGD),
 }
 

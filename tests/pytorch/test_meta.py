@@ -72,6 +72,11 @@ def test_nothing_gets_values_out_of_it(use):
         evaluated(use, mg.ones(2, 2, device="meta"))
 
 
+def test_the_older_constructor_keeps_its_values_as_in_pytorch():
+    with mg.device("meta"):
+        assert mg.Tensor([1, 2]).tolist() == [1, 2]
+
+
 def test_a_module_gets_values_by_assignment_or_from_to_empty(device):
     source, x = nn.Linear(2, 3).to(device), mg.ones(2, device=device)
     assigned, emptied = (copy.deepcopy(source).to("meta") for _ in range(2))

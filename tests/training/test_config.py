@@ -134,7 +134,7 @@ def test_paths_start_where_they_were_written(load, tmp_path):
         ("training: 5", "training: should be a section"),
         ("optimizer: {lr: .nan}", "optimizer.lr: should be a finite number"),
         ("optimizer: {betas: [true, 0.9]}", "optimizer.betas: should be a number"),
-        ("optimizer: {name: lion}", "optimizer.name: should be 'adamw', 'adam' or 'sgd'"),
+        ("optimizer: {name: lion}", "optimizer.name: should be 'adamw', 'adam', "),
         ("model: {width: wide}", "model.width: should be a valid integer"),
         ("model: {name: lstm}", "there is no model 'lstm'"),
         ("model:\n  name: missing.py:Model", "cannot import"),

@@ -14,6 +14,7 @@ from PIL import Image
 import minigrad as mg
 from minigrad.cli.main import main
 from minigrad.runs import load_config, train
+from minigrad.training.components import OPTIMIZERS
 
 COMMON = """\
 device: cpu
@@ -371,7 +372,17 @@ def test_held_out_images_and_nodes_that_are_trained_on_are_counted(caplog):
     assert "val_idx" not in caplog.text
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "adam", "sgd"])
+@pytest.mark.parametrize("name", ["adafactor", "nadam"])
+def test_optimizers_with_unusual_state_resume_exactly(name):
+    settings = [f"optimizer.name={name}", "schedule.name=constant"]
+    straight = train("nodes.yaml", [*settings, "training.steps=6", "output=straight"])
+    train("nodes.yaml", [*settings, "training.steps=3"])
+    resumed = train("nodes.yaml", [*settings, "training.steps=6"])
+    ours, expected = (mg.load(run / "model.safetensors") for run in (resumed, straight))
+    assert all(ours[key].equal(x) for key, x in expected.items())
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_switches_that_change_nothing_are_no_settings(optimizer, capsys):
     stored = load_config("nodes.yaml", [f"optimizer.name={optimizer}"]).optimizer.arguments
     assert "weight_decay" in stored

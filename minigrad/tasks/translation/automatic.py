@@ -90,7 +90,7 @@ def settings_for(config: TranslationConfig, size: Size, device: Device) -> dict[
         "training.steps": steps,
         "training.validate_every": max(steps // VALIDATIONS, 1),
     }
-    if config.optimizer.name != "sgd":
+    if config.optimizer.name not in ("sgd", "adadelta", "adafactor", "adagrad", "rmsprop"):
         chosen |= {"optimizer.betas": [0.9, 0.98], "optimizer.weight_decay": 0.0}
 
     has_validation = bool(data.valid or data.hold_out)

@@ -41,7 +41,18 @@ class ModelSettings(ClassSettings):
 
 
 class OptimizerSettings(ClassSettings):
-    name: Literal["adamw", "adam", "sgd"] = "adamw"
+    name: Literal[
+        "adamw",
+        "adam",
+        "adadelta",
+        "adafactor",
+        "adagrad",
+        "adamax",
+        "nadam",
+        "radam",
+        "rmsprop",
+        "sgd",
+    ] = "adamw"
     # What weight_decay acts on: "all", "matrices", or the name of one of the model's parts.
     decayed: str = "all"
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from minigrad import nn, optim
+from minigrad.autograd import Variable
 from minigrad.autograd.modes import autocast, no_grad, using
 from minigrad.backend.devices import CPU, Device, as_device, count_gpus, namespace
 from minigrad.backend.dtypes import bfloat16, float16
@@ -16,6 +17,7 @@ from minigrad.optim import lr_scheduler
 from minigrad.training.config.classes import find_class, with_classes
 from minigrad.training.config.schema import Config, ModelSettings, Precision
 from minigrad.training.limits import parameters_limited
+from minigrad.training.muon import MuonWithAdamW, hidden_matrices
 
 MODELS = {
     "transformer": "minigrad.models.transformer:Transformer",
@@ -50,6 +52,7 @@ OPTIMIZERS: dict[str, Any] = {
     "radam": _with_settings_only(optim.RAdam),
     "rmsprop": _with_settings_only(optim.RMSprop),
     "sgd": _with_settings_only(optim.SGD),
+    "muon": _with_settings_only(MuonWithAdamW),
 }
 
 
@@ -101,6 +104,8 @@ def build_model(settings: ModelSettings, device: Device, **arguments: Any) -> nn
 
 def build_optimizer(config: Config, model: nn.Module) -> optim.Optimizer:
     groups = _parameter_groups(model, config.optimizer.decayed)
+    if config.optimizer.name == "muon":
+        groups = _with_hidden_apart(groups, hidden_matrices(model))
     try:
         return OPTIMIZERS[config.optimizer.name](groups, **config.optimizer.arguments)
     except (ValueError, NotImplementedError) as error:
@@ -128,3 +133,12 @@ def _parameter_groups(model: nn.Module, decayed: str) -> list[dict[str, Any]]:
     if others and not chosen:
         raise InputError(f"optimizer.decayed: no parameter of the model matches {decayed!r}.")
     return [{"params": chosen}, *([{"params": others, "weight_decay": 0.0}] if others else [])]
+
+
+def _with_hidden_apart(groups: list[dict[str, Any]], hidden: set[Variable]) -> list[dict[str, Any]]:
+    parts = [
+        group | {"params": [x for x in group["params"] if (x in hidden) == mark], "hidden": mark}
+        for group in groups
+        for mark in (True, False)
+    ]
+    return [part for part in parts if part["params"]]

@@ -77,7 +77,7 @@ class Learner:
         self._batches = self._endless_batches()
         self._updater = Updater(
             self.model,
-            partial(self.task.loss, self.model, label_smoothing=settings.label_smoothing),
+            partial(self.task.training_loss, self.model),
             self.optimizer,
             components.arithmetic(config.precision, self.device),
             settings.clip_norm,

@@ -52,6 +52,10 @@ class Task(ABC):
     def loss(self, model: Any, batch: Any, label_smoothing: float) -> Variable:
         """The mean over the batch's labels."""
 
+    def training_loss(self, model: Any, batch: Any) -> Variable:
+        """What training minimises. Override it to add terms that validation should leave out."""
+        return self.loss(model, batch, label_smoothing=self.config.training.label_smoothing)
+
     def mean_loss(self, model: Any, batches: Iterable[tuple[Any, int]]) -> float | None:
         """The unsmoothed loss over all the batches' labels, or None if there are none."""
         losses = [(self.loss(model, batch, 0.0), labels) for batch, labels in batches]

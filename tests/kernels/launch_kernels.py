@@ -11,6 +11,7 @@ import minigrad as mg
 import minigrad.functional as F
 from minigrad import nn, optim
 from minigrad.backend import replacements
+from minigrad.functional.losses.r_drop import r_drop_loss
 from minigrad.models.transformer import Transformer
 
 DEVICE = sys.argv[1] if sys.argv[1:] else "cuda"
@@ -52,6 +53,7 @@ def rows():
     for classes in (1000, 32768, 50_257):
         labels = mg.randint(0, classes, (20,), device=DEVICE)
         backward(F.cross_entropy(randn(20, classes), labels, label_smoothing=0.1))
+        backward(r_drop_loss(randn(20, classes), randn(20, classes), labels, 3.0))
     backward(F.embedding(mg.randint(0, 300, (5001,), device=DEVICE), randn(300, 64)))
 
 

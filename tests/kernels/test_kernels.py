@@ -9,6 +9,7 @@ from minigrad.autograd.modes import using
 from minigrad.backend import random, replacements
 from minigrad.functional.indexing.sorting import likeliest
 from minigrad.functional.losses import cross_entropy
+from minigrad.functional.losses.r_drop import r_drop_loss
 from minigrad.testing import TOLERANCES
 
 pytestmark = pytest.mark.gpu
@@ -255,6 +256,19 @@ def test_cross_entropies(agree, classes, dtype, monkeypatch):
     agree(
         lambda x, w, b: F.linear_cross_entropy(x, w / 4, labels, linear_bias=b, **options),
         *[randn(*shape, dtype=dtype) for shape in [(70, 16), (classes, 16), (classes,)]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("classes", "dtype"),
+    [(7, mg.float64), (1000, mg.float16), (9713, mg.float32), (8000, mg.bfloat16)],
+)
+def test_r_drop(agree, classes, dtype):
+    labels = integers(classes, 70)
+    labels[::5] = -100
+    agree(
+        lambda a, b: r_drop_loss(a, b, labels, 5.0, label_smoothing=0.1),
+        *[randn(70, classes, dtype=dtype) for _ in range(2)],
     )
 
 

@@ -34,6 +34,33 @@ def test_two_files_are_enough_and_a_resumed_run_keeps_its_choices(config, monkey
     assert mg.load_run(run, "cpu").config.model == chosen.model
 
 
+def test_a_run_from_before_a_key_existed_goes_on_without_it(config, monkeypatch):
+    monkeypatch.setattr(automatic, "ON_CPU", automatic.ON_CPU._replace(muon=None))
+    run = train("translation", [*FILES, *SMALL, "training.steps=1"])
+    lines = (run / "config.yaml").read_text().splitlines(keepends=True)
+    (run / "config.yaml").write_text("".join(line for line in lines if "r_drop" not in line))
+    monkeypatch.setattr(automatic, "ON_CPU", automatic.ON_GPU[1_000_000])
+    chosen = mg.load_run(train("translation", [*FILES, *SMALL, "training.steps=2"]), "cpu").config
+    assert (chosen.training.r_drop, chosen.optimizer.name) == (0, "adamw")
+
+
+@pytest.mark.parametrize(
+    ("setting", "name", "lr", "r_drop"),
+    [
+        ("seed=1", "muon", 0.012, 3),
+        ("data.batch_tokens=2048", "muon", 0.006, 3),
+        ("optimizer.name=adam", "adam", 0.002, 3),
+        ("model.dropout=0", "muon", 0.012, 0),
+        ("model.name=t5", "adamw", 0.002, 0),
+    ],
+)
+def test_the_rate_and_r_drop_follow_the_users_settings(config, setting, name, lr, r_drop):
+    given = load_config("translation", [*FILES, "automatic=false", setting])
+    chosen = automatic.settings_for(given, automatic.Size(20_000, 4e5, 100), "a GPU")
+    keys = "optimizer.name", "optimizer.lr", "training.r_drop"
+    assert [chosen[key] for key in keys] == [name, lr, r_drop]
+
+
 def test_a_run_stops_when_validation_stops_improving(config, caplog):
     caplog.set_level(logging.INFO, "minigrad")
     train("translation", [*FILES, *SMALL, "optimizer.lr=0", "training.validate_every=1"])
@@ -47,6 +74,7 @@ def test_a_run_stops_when_validation_stops_improving(config, caplog):
         "data.hold_out=0",
         "tokenizer.name=character",
         "optimizer.name=sgd",
+        "optimizer.name=adafactor",
         "training.average_last=3",
         "schedule.name=constant",
         "model.name=t5",
@@ -74,7 +102,9 @@ def test_the_model_grows_with_the_corpus_and_a_cpu_has_a_budget(config):
         return automatic.settings_for(given, size, device)
 
     on_gpu = [settings(tokens, "a GPU") for tokens in (4e5, 3e6, 1e8)]
-    assert [chosen["model.width"] for chosen in on_gpu] == [128, 256, 512]
+    assert [chosen["model.width"] for chosen in on_gpu] == [256, 256, 512]
+    assert [chosen["optimizer.name"] for chosen in on_gpu] == ["muon", "muon", "adamw"]
+    assert [chosen["training.r_drop"] for chosen in on_gpu] == [3, 3, 0]
     assert [chosen["tokenizer.vocabulary_size"] for chosen in on_gpu] == [8000, 12_000, 32_000]
     assert [chosen["data.hold_out"] for chosen in on_gpu] == [0.05, 0.00667, 0.0002]
     on_cpu = settings(1e8, mg.device("cpu"))

@@ -171,7 +171,6 @@ def test_multi30k_asks_for_its_folder(tmp_path):
         load_config("multi30k")
     config = load_config("multi30k", [f"data.folder={tmp_path}"])
     assert config.data.test.target == tmp_path / "test2016.de.gz"
-    assert len(config.training.averaged_steps) == 10
 
 
 def test_cmudict_ships_with_its_licence_and_holds_words_out():

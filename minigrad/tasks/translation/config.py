@@ -26,7 +26,7 @@ from minigrad.decoding.beam import WIDEST_BEAM
 from minigrad.tasks.scores import BleuTokenizer
 from minigrad.tasks.translation.published import FAMILIES, family_of, is_published
 from minigrad.training.config.classes import with_files_anchored
-from minigrad.training.config.schema import Config, config_folder
+from minigrad.training.config.schema import Config, TrainingSettings, config_folder
 from minigrad.training.config.splits import DATA_PLACES, Dataset, Splits
 from minigrad.training.config.validation import PathSetting, Section, validate
 from minigrad.training.fine_tuning import TextConfig
@@ -185,6 +185,11 @@ class TokenizerSettings(Section):
         return self
 
 
+class TranslationTraining(TrainingSettings):
+    # The weight of the divergence between two passes with different dropout. 0 makes one pass.
+    r_drop: Annotated[float, Field(ge=0, le=1000)] = 0.0
+
+
 class DecodingSettings(Section):
     beam: Annotated[int, Field(gt=0, le=WIDEST_BEAM)] = 5
     # An output has at most ratio * source + margin tokens. None follows the training pairs.
@@ -210,6 +215,7 @@ class TranslationConfig(TextConfig):
     automatic: bool = False  # choose the settings that the config leaves open
     data: DataSettings
     tokenizer: TokenizerSettings = Field(default={}, validate_default=True)
+    training: TranslationTraining = Field(default_factory=TranslationTraining)
     decoding: DecodingSettings = Field(default_factory=DecodingSettings)
     scoring: ScoringSettings = Field(default_factory=ScoringSettings)
 

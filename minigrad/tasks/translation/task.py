@@ -18,6 +18,7 @@ from minigrad.data.filters import Filters
 from minigrad.data.pairs import PairBatch, Pairs
 from minigrad.data.text import joined
 from minigrad.data.tokenizers import Subwords
+from minigrad.functional.losses.r_drop import r_drop_loss
 from minigrad.tasks import scores
 from minigrad.tasks.translation.automatic import choose_settings
 from minigrad.tasks.translation.config import DataSettings, TokenizerSettings, TranslationConfig
@@ -48,6 +49,7 @@ class Translation(Task):
     def __init__(self, config: TranslationConfig, device: Device, resumed: Path | None) -> None:
         super().__init__(config, device, resumed)
         data, settings = config.data, config.tokenizer
+        _warn_if_own_loss_is_unused(config)
         vocabulary = _existing_vocabulary(config, resumed)
         held_out = {
             name: open_corpus(split, f"data.{name}")
@@ -117,6 +119,16 @@ class Translation(Task):
                 label_smoothing=label_smoothing,
             )
         return total / batch.target.sequences.count  # Never 0: every target has its EOS.
+
+    def training_loss(self, model: Any, batch: PairBatch) -> Variable:
+        settings = self.config.training
+        if not settings.r_drop:
+            return super().training_loss(model, batch)
+        first, second = (model(batch.source, batch.target) for _ in range(2))
+        total = r_drop_loss(
+            first, second, batch.labels, settings.r_drop, label_smoothing=settings.label_smoothing
+        )
+        return total / batch.target.sequences.count
 
     def validation_bleu(self, model: nn.Module) -> float:
         _, outputs, references = self._translated_validation(model)
@@ -203,6 +215,16 @@ class Translation(Task):
 
         for rows in batcher.plan(random)[skip:]:
             yield partial(make, rows), int(pairs.lengths[rows, 1].sum())
+
+
+def _warn_if_own_loss_is_unused(config: TranslationConfig) -> None:
+    """A shipped model's `loss` is the cross-entropy of its logits, but a user's may be more."""
+    loss = getattr(find_model_class(config.model), "loss", None)
+    if config.training.r_drop and loss and not loss.__module__.startswith("minigrad.models."):
+        log.warning(
+            f"training.r_drop learns from the logits of forward, so {loss.__qualname__} serves "
+            "only to validate. To learn from it, set training.r_drop to 0."
+        )
 
 
 def _existing_vocabulary(config: TranslationConfig, resumed: Path | None) -> Vocabulary | None:

@@ -48,6 +48,7 @@ class OptimizerSettings(ClassSettings):
         "adafactor",
         "adagrad",
         "adamax",
+        "muon",
         "nadam",
         "radam",
         "rmsprop",

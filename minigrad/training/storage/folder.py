@@ -166,7 +166,8 @@ class RunFolder:
                 raise InputError(f"{path} is damaged, or does not belong to this run.")
 
     def check_same_settings(self, before: Config, now: Config) -> None:
-        self._refuse(resuming.changed_settings(before, now))
+        as_before = f" `minigrad train {self.config}` resumes it with the settings that it has."
+        self._refuse(resuming.changed_settings(before, now), as_before)
 
     def check_same_files(self, config: Config, digests: Mapping[str, str]) -> None:
         now = {**digests, **_code_digests(config)}
@@ -175,11 +176,11 @@ class RunFolder:
     def _copy_of(self, key: str) -> Path:
         return self.path / ("model.py" if key == "model.name" else f"code/{key}.py")
 
-    def _refuse(self, differences: list[str]) -> None:
+    def _refuse(self, differences: list[str], advice: str = "") -> None:
         if differences:
             raise InputError(
                 f"cannot resume {self.path}: {'; '.join(differences)}. "
-                "Undo that, or add output=NEW_FOLDER to start a new run."
+                f"Undo that, or add output=NEW_FOLDER to start a new run.{advice}"
             )
 
 

@@ -17,6 +17,7 @@ SPECIALISATIONS |= {
         heads(bfloat16, 128, 256, STAGE=64, DROPOUT=True, BIAS=False),
     ],
     "losses/cross_entropy": each_float(PACK=8, TEAM=256, HELD=4, PADDED=True),
+    "losses/r_drop": each_float(PACK=8, TEAM=128),
     "products/relu_nans": [{**types, "Y": types["T"], "PACK": 2} for types in FLOATS],
     "codegen/generated": [
         {"Index": int64, "SIZES": 3, "PACK": 4, "PACKS": 2, "ACROSS": 64, "DOWN": 4}

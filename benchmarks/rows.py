@@ -55,6 +55,8 @@ ROWS = {
     ),
     "tiny": Row("tiny", "tokens", STEP, (*BEST, TUNED["efficient"]), 1.5, 8),
     "big": Row("big", "tokens", STEP, (*BEST, TUNED["math"]), 1.25, 3),
+    "long": Row("long", "tokens", STEP, BEST[2:], 1.25, 3),
+    "odd": Row("odd", "tokens", STEP),  # to be set beside `base`
     "resnet50": Row("resnet50", "images", STEP, ("torch+graph",), 1.0),
     "train": Row("base", "steps", TRAIN, ("bare",), 0.95),
     "start": Row("base", "", START, limits={"cold_start_s": 15, "warm_start_s": 5}),

@@ -29,6 +29,8 @@ class Text(NamedTuple):
     vocabulary_size: int
     batch_tokens: int
     median_length: int
+    spread: float = 0.5  # of the logarithm of a sentence's length
+    longest: int = 128
 
 
 class Images(NamedTuple):
@@ -43,6 +45,8 @@ WORKLOADS: dict[str, Text | Images] = {
     "tiny": Text(4, 128, 256, 4, 10240, 4096, 14),
     "base": Text(6, 512, 2048, 8, 32768, 16384, 26),
     "big": Text(6, 1024, 4096, 16, 32768, 16384, 26),
+    "long": Text(6, 512, 2048, 8, 32768, 16384, 400, 0.1, 512),
+    "odd": Text(6, 512, 2048, 8, 32771, 16384, 26),
     "resnet50": Images((3, 4, 6, 3), 224, 256),
 }
 TOYS: dict[type, Text | Images] = {
@@ -89,14 +93,15 @@ class Job:
 def sentence_lengths(load: Text, count: int = 40_000) -> NDArray[np.int64]:
     """(count, 2) source and target lengths, spread like subword news text."""
     random = np.random.default_rng(0)
-    source = random.lognormal(math.log(load.median_length), 0.5, count)
-    target = source * random.normal(1.05, 0.15, count)
-    return np.stack([source, target], 1).round().clip(3, 128).astype(np.int64)
+    source = random.lognormal(math.log(load.median_length), load.spread, count)
+    target = source * random.normal(1.05, 0.3 * load.spread, count)
+    return np.stack([source, target], 1).round().clip(3, load.longest).astype(np.int64)
 
 
 def one_shape(load: Text) -> tuple[int, int]:
     """The rows and length of a peer's best case, where no sentence needs padding."""
-    length = 2 ** round(math.log2(load.median_length))
+    median = load.median_length
+    length = median if median % 16 == 0 else 2 ** round(math.log2(median))
     return load.batch_tokens // length, length
 
 

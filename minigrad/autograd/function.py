@@ -162,6 +162,24 @@ class Function:
         return quietly(call, cls, args)
 
 
+class ViewFunction(Function):
+    """A Function that only gives its first argument's array other strides, as `view` says."""
+
+    @staticmethod
+    def view(x: Variable, how: Any) -> Variable:
+        raise NotImplementedError
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        """Most views are taken inside other operations, where they need no Context."""
+        if mode.grad_enabled or mode.monitor:
+            return super().apply(*args)
+        x, y = args[0], cls.view(*args)
+        if y.raw_storage is x.raw_storage:
+            y.view_of = x.view_of or (x, x._node)
+        return y
+
+
 def _unrecorded(function: type[Function], args: tuple[Any, ...]) -> Any:
     """Run `forward` while gradients are off, so that the graph gets no node."""
     ctx = Context(function, (False,) * len(args))

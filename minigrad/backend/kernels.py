@@ -69,7 +69,7 @@ class Map:
         return math.prod(self.output.shape)
 
     def path_to(self, x: View) -> Path:
-        return _path(self.output.shape, self.output.strides, *x[1:])
+        return path_between(self.output.shape, self.output.strides, *x[1:])
 
 
 @dataclass(eq=False, slots=True)
@@ -88,8 +88,8 @@ class Reduce:
         _, _, shape, strides, _ = self.inputs[0]
         if x is self.output:  # Each of the n terms has the same place in the result.
             outer, inner = x.strides
-            return _path(shape, strides, x.offset, shape, (outer, 0, inner), x.dtype)
-        return _path(shape, strides, *x[1:])
+            return path_between(shape, strides, x.offset, shape, (outer, 0, inner), x.dtype)
+        return path_between(shape, strides, *x[1:])
 
 
 Fusable: TypeAlias = Map | Reduce
@@ -125,7 +125,9 @@ def row_path(reduction: Ints) -> Path:
 
 
 @lru_cache(maxsize=2**14)
-def _path(space: Ints, layout: Ints, offset: int, shape: Ints, strides: Ints, dtype: DType) -> Path:
+def path_between(
+    space: Ints, layout: Ints, offset: int, shape: Ints, strides: Ints, dtype: DType
+) -> Path:
     """From the index of an array with shape `space` and strides `layout`, to another's elements."""
     size = dtype.itemsize
     steps = [step // size if n > 1 else 0 for n, step in zip(shape, strides, strict=True)]

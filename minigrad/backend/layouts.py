@@ -24,6 +24,7 @@ def memory_order(shape: Ints, strides: Ints) -> Ints:
     return tuple(next(ordered) if size > 1 else axis for axis, size in enumerate(shape))
 
 
+@lru_cache(maxsize=4096)
 def inverse(order: Ints) -> Ints:
     return tuple(map(order.index, range(len(order))))
 
@@ -40,12 +41,14 @@ def runs(shape: Sequence[int], strides: Sequence[int]) -> tuple[tuple[int, int],
     return tuple(merged)
 
 
+@lru_cache(maxsize=4096)
 def can_view(shape: Ints, strides: Ints, new_shape: Ints) -> bool:
     """Whether strides alone can give these elements, in their order, the new shape."""
     ends = accumulate((size for size, _ in runs(shape, strides)), mul)
     return 0 in shape or set(ends) <= set(accumulate(new_shape, mul))
 
 
+@lru_cache(maxsize=4096)
 def contiguous_strides(shape: Ints, itemsize: int) -> Ints:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -66,7 +66,7 @@ class Arguments:
 
 def _layout_key(x: Variable) -> Any:
     array, layout = x.raw_array, x.raw_storage.layout
-    in_pytorch = layout and tuple(layout.axes)
+    in_pytorch = layout and layout.axes
     return array.shape, array.strides, array.dtype, type(array), x.requires_grad, in_pytorch
 
 

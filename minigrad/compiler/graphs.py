@@ -190,7 +190,7 @@ class _Capture:
                 idle.append(self._busy.popleft()[0])
                 idle[-1].join()
             if lane is Lane.MAIN:
-                self._step(step)
+                self._step_in_turn(step, freed)
             elif lane is Lane.AHEAD:
                 early.run(self._step, step)
                 early.join()
@@ -201,6 +201,20 @@ class _Capture:
                 self._busy.append((branch, step, self._held(step)))
             for buffer in freed:
                 self._memory.pop(buffer, None)
+
+    def _step_in_turn(self, step: Step, freed: Collection[Buffer]) -> None:
+        """A routine may write its result over an input that nothing else will read."""
+        from minigrad.cuda.launching import spent
+
+        inputs = [x.buffer for x in step.inputs] if isinstance(step, Call) else []
+        busy = {x for _, _, held in self._busy for x in held}
+        last = [x for x in freed if inputs.count(x) == 1 and x.size and x not in busy]
+        addresses = {address(bytes_at(x, self._memory[x])) for x in last if x in self._memory}
+        spent.update(addresses)
+        try:
+            self._step(step)
+        finally:
+            spent.difference_update(addresses)
 
     def _must_wait(self, step: Step) -> bool:
         reads, writes = reads_of(step), writes_of(step)

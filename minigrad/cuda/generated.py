@@ -1,17 +1,20 @@
 """Launch generated kernels: a compiled step's, and an eager operation's, a group of one."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, TypeAlias
 
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import FLOATS, int32
-from minigrad.backend.kernels import Buffer, Kernel, Map, Number, Reduce, View
-from minigrad.backend.layouts import contiguous_strides, extent
+from minigrad.backend.dtypes import FLOATS, DType, int32
+from minigrad.backend.kernels import Buffer, Kernel, Reduce
+from minigrad.backend.layouts import Ints
 from minigrad.backend.symbols import Expression
-from minigrad.cuda.codegen.threads import threads_for
+from minigrad.cuda.codegen import eager
+from minigrad.cuda.codegen.threads import Threads, threads_for
 from minigrad.cuda.codegen.writer import Writer
 from minigrad.cuda.launching import Program, by_value, empty, multiprocessors
+
+Start: TypeAlias = Callable[..., None]  # launches a kernel, given its pointers and its numbers
 
 
 class Launch:
@@ -20,35 +23,23 @@ class Launch:
     def __init__(self, kernel: Kernel) -> None:
         threads = threads_for(kernel.count, kernel.reduction, multiprocessors())
         written = Writer(kernel, threads)
-        self.program, self._name = _program(written.text), written.name
-        code = "i" if written.index == int32 else "q"
-        self._sizes = by_value(f"{len(written.sizes)}{code}", *written.sizes)
-        self._grid, self._block = threads.grid, threads.block
+        self.program, self._start = _program(written.text), _start(written, threads, written.sizes)
         self.buffers = [buffer for buffer, _ in written.pointers]
-        self._numbers = [(n, float if dtype in FLOATS else int) for n, dtype in written.numbers]
-        sliced = threads.grid[1] > 1
-        self._sliced = [op for op in kernel.members if sliced and isinstance(op, Reduce)]
+        self._numbers, self._slices = _numbers(written), threads.grid[1]
+        self._sliced = [op for op in kernel.members if self._slices > 1 and isinstance(op, Reduce)]
 
     def run(self, addresses: Mapping[Buffer, int], numbers: Sequence[Any]) -> None:
-        if not self._sliced:
-            return self._launch(addresses, numbers)
-        # Each slice of the terms gives a result of its own, and a second launch joins them.
+        """Each slice of a long sum gives a result of its own, and a second launch joins them."""
         slices = {
-            op.output.buffer: empty((outer, self._grid[1], inner), op.output.dtype)
+            op.output.buffer: empty((outer, self._slices, inner), op.output.dtype)
             for op in self._sliced
             for outer, inner in [op.output.shape]
         }
-        self._launch({**addresses, **{y: x.data.ptr for y, x in slices.items()}}, numbers)
+        pointers = [slices[x].data.ptr if x in slices else addresses[x] for x in self.buffers]
+        self._start(*pointers, *[kind(numbers[slot]) for slot, kind in self._numbers])
         for op in self._sliced:
-            _reduce_to(
-                op.function, slices[op.output.buffer], addresses[op.output.buffer], op.output.dtype
-            )
-        return None
-
-    def _launch(self, addresses: Mapping[Buffer, int], numbers: Sequence[Any]) -> None:
-        pointers = [addresses[buffer] for buffer in self.buffers]
-        given = [kind(numbers[slot]) for slot, kind in self._numbers]
-        self.program.launch(self._name, self._grid, self._block, self._sizes, *pointers, *given)
+            y = op.output
+            _reduce_to(op.function, slices[y.buffer], addresses[y.buffer], y.dtype)
 
 
 def launches(kernels: Sequence[Kernel]) -> list[Launch]:
@@ -58,51 +49,61 @@ def launches(kernels: Sequence[Kernel]) -> list[Launch]:
 
 
 def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
-    if outputs[0].size:
-        operands = *inputs, *outputs
-        addresses: list[Any] = [x.data.ptr if type(x) is empty else None for x in operands]
-        layouts = [
-            None if first is None else (x.shape, x.strides, x.dtype, first % 16 == 0)
-            for x, first in zip(operands, addresses, strict=True)
-        ]
-        launch, buffers = _elementwise(expression, *layouts)
-        launch.run(dict(zip(buffers, addresses, strict=True)), inputs)
+    if not outputs[0].size:
+        return
+    values, layouts = (
+        [],
+        list[Any](),
+    )  # One loop fills both for speed, as most operations come here.
+    for x in (*inputs, *outputs):
+        if type(x) is empty:
+            values.append(first := x.data.ptr)
+            layouts.append((x.shape, x.strides, x.dtype, first % 16 == 0))
+        else:
+            values.append(x)
+            layouts.append(None)
+    start, pointers, numbers = _elementwise(expression, *layouts)
+    given = [kind(values[n]) for n, kind in numbers] if numbers else ()
+    start(*map(values.__getitem__, pointers), *given)
 
 
 def reduce(function: str, x: Array, y: Array) -> None:
     _reduce_to(function, x, y.data.ptr, y.dtype)
 
 
-def _reduce_to(function: str, x: Array, address: int, dtype: Any) -> None:
-    first = x.data.ptr
-    launch, source, target = _reduction(function, x.shape, x.dtype, first % 16 == 0, dtype)
-    launch.run({source: first, target: address}, ())
+def _reduce_to(function: str, x: Array, address: int, dtype: DType) -> None:
+    first, shape = x.data.ptr, x.shape
+    start, count = _reduction(function, shape, x.dtype, first % 16 == 0, dtype)
+    if count == 1:
+        start(first, address)
+    else:
+        slices = empty((shape[0], count, shape[2]), dtype)
+        start(first, slices.data.ptr)
+        _reduce_to(function, slices, address, dtype)
 
 
 @lru_cache(maxsize=2**13)
-def _elementwise(expression: Expression, *layouts: Any) -> tuple[Launch, list[Any]]:
-    operands = [_view(*x) if x else Number(slot) for slot, x in enumerate(layouts)]
-    outputs: Any = operands[len(expression.inputs) :]
-    members: list[Any] = [
-        Map(output, tuple(operands[n] for n in places), part)
-        for output, (part, places) in zip(outputs, expression.parts, strict=True)
-    ]
-    buffers = [x.buffer if isinstance(x, View) else None for x in operands]
-    return Launch(Kernel(members, members[0].count)), buffers
+def _elementwise(expression: Expression, *layouts: Any) -> tuple[Start, list[int], list[Any]]:
+    written, threads, sizes = eager.elementwise(expression, layouts)
+    return _start(written.writer, threads, sizes), written.pointers, _numbers(written.writer)
 
 
 @lru_cache(maxsize=2**12)
 def _reduction(
-    function: str, shape: Any, source: Any, aligned: bool, target: Any
-) -> tuple[Launch, Buffer, Buffer]:
-    x = _view(shape, contiguous_strides(shape, source.itemsize), source, aligned)
-    y = _view(shape[::2], contiguous_strides(shape[::2], target.itemsize), target, True)
-    return Launch(Kernel.of(Reduce(y, (x,), function))), x.buffer, y.buffer
+    function: str, shape: Ints, source: DType, aligned: bool, target: DType
+) -> tuple[Start, int]:
+    """The kernel, which takes its input and then its output, and the number of its slices."""
+    written, threads = eager.reduction(function, shape, source, aligned, target, multiprocessors())
+    return _start(written, threads, threads.sizes), threads.grid[1]
 
 
-def _view(shape: Any, strides: Any, dtype: Any, aligned: bool) -> View:
-    low, high = extent(shape, strides, dtype.itemsize)
-    return View(Buffer(high - low, True, aligned), 0, shape, strides, dtype)
+def _start(written: Writer, threads: Threads, sizes: Sequence[int]) -> Start:
+    packed = by_value(f"{len(sizes)}{'i' if written.index == int32 else 'q'}", *sizes)
+    return partial(_program(written.text).start, written.name, threads.grid, threads.block, packed)
+
+
+def _numbers(written: Writer) -> list[tuple[int, type]]:
+    return [(slot, float if dtype in FLOATS else int) for slot, dtype in written.numbers]
 
 
 @cache

@@ -38,32 +38,39 @@ class Scratch:
     """Memory and streams for graphs that never run at the same time."""
 
     def __init__(self) -> None:
-        cupy.get_default_memory_pool().free_all_blocks()
+        _usual_pool().free_all_blocks()
         # A graph keeps using what it allocated and freed, so only other graphs may be given that.
         # A pool gives back its free blocks when memory runs out, so the blocks are also held here.
         blocks: list[Any] = []
-        self.pool = cupy.cuda.MemoryPool(partial(_allocate_into, blocks))
+        self.pool = cupy.cuda.MemoryPool(partial(_borrow, cupy.cuda.get_current_stream(), blocks))
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.branches = [Branch() for _ in range(BRANCHES)]
-        for release in (self.pool.free_all_blocks, blocks.clear):
-            weakref.finalize(self, release).atexit = False
+        weakref.finalize(self, _give_back, self.pool, blocks).atexit = False
 
 
-def _allocate_into(blocks: list[Any], size: int) -> Any:
-    blocks.append(cupy.cuda.Memory(size))
-    return cupy.cuda.MemoryPointer(blocks[-1], 0)
+_usual_pool = cupy.get_default_memory_pool
+
+
+def _borrow(stream: Any, blocks: list[Any], size: int) -> Any:
+    """From the usual pool, so that the gaps which eager code has left between arrays are filled."""
+    with stream:
+        blocks.append(_usual_pool().malloc(size))
+    return blocks[-1]
+
+
+def _give_back(pool: Any, blocks: list[Any]) -> None:
+    pool.free_all_blocks()
+    blocks.clear()
+    _usual_pool().free_all_blocks()
 
 
 class Block:
     """Memory for a graph's inputs and results, which can be lent out."""
 
     def __init__(self, size: int) -> None:
-        if size > 2**26 or cupy.cuda.runtime.memGetInfo()[0] < 2**27:
-            cupy.get_default_memory_pool().free_all_blocks()
-        self.size = size
-        self.memory = cupy.ndarray(
-            size, "uint8", cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)
-        )
+        if size > 2**26:
+            _usual_pool().free_all_blocks()
+        self.size, self.memory = size, cupy.ndarray(size, "uint8", _usual_pool().malloc(size))
         self.address = self.memory.data.ptr
         self._loan: Callable[[], object] = lambda: None
 

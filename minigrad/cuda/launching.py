@@ -12,7 +12,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from minigrad.backend.devices import Array, report
+from minigrad.backend.devices import Array, report, witnesses
 from minigrad.backend.dtypes import DType
 from minigrad.backend.layouts import Ints
 from minigrad.cuda.codegen.source import specialised
@@ -23,6 +23,14 @@ THREADS = 256
 Extent = int | Ints
 
 empty = cupy.ndarray  # `cupy.empty` less its Python wrapper, which an eager step would feel
+
+# While a graph is captured: the addresses of the current step's inputs that no later step reads.
+spent: set[int] = set()
+
+
+def in_place_of(x: Array) -> Array:
+    """For a kernel that may write its result over the dense x: x if it is spent, or a new array."""
+    return x if x.data.ptr in spent else empty(x.shape, x.dtype)
 
 
 class Program:
@@ -65,11 +73,16 @@ class Program:
             report("launch")
             self._kernel(name, shared)(grid, block, args, shared)
 
+    def start(self, name: str, grid: Ints, block: Ints, *args: Any) -> None:
+        """`launch` with less for the host to do, for a grid that is not empty."""
+        if witnesses:
+            report("launch")
+        self._kernel(name, 0)(grid, block, args)
+
     def each(self, name: str, count: int, *args: Any) -> None:
         """Launch at least `count` threads in a line."""
         if count:
-            report("launch")
-            self._kernel(name, 0)((ceil_div(count, THREADS),), (THREADS,), args)
+            self.start(name, (-(-count // THREADS),), (THREADS,), *args)
 
 
 @cache
@@ -85,7 +98,12 @@ def as_matrix(x: Array) -> Array:
 def by_value(layout: str, *fields: float | bytes) -> Array:
     """A kernel's struct argument, laid out as `struct.pack` does it."""
     packed = struct.pack(layout, *fields)
-    return np.frombuffer(packed, f"V{len(packed)}")
+    return np.frombuffer(packed, _opaque(len(packed)))
+
+
+@cache
+def _opaque(size: int) -> DType:
+    return np.dtype(f"V{size}")
 
 
 def pack_size(length: int) -> int:

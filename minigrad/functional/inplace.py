@@ -34,12 +34,21 @@ def edit(x: Variable, operation: Callable[..., Variable], *args: Any, **options:
     return x
 
 
+def edit_unsaved(
+    x: Variable, operation: Callable[..., Variable], *args: Any, **options: Any
+) -> Variable:
+    """`edit` for an operation that does not save x for backward, and so needs no copy of it."""
+    _edit(x, operation, args, options, is_saved=False)
+    return x
+
+
 def _edit(
     x: Variable,
     operation: Callable[..., Variable],
     args: tuple[Any, ...],
     options: dict[str, Any],
     origin: Mirror | None = None,
+    is_saved: bool = True,
 ) -> None:
     if x.numel() and repeats(x.shape, x.raw_array.strides):
         raise RuntimeError("an expanded Variable cannot be edited in place. Edit a clone().")
@@ -52,7 +61,7 @@ def _edit(
         )
     if recorded and base.requires_grad and not x.requires_grad:
         rejoin(x)
-    old = clone(x) if recorded else x
+    old = clone(x) if recorded and is_saved else x
     result = operation(old, *[old if arg is x else arg for arg in args], **options)
     if result.shape != x.shape:
         raise ArgumentError(f"a result of shape {result.shape} does not fit in place of {x.shape}")
@@ -141,7 +150,7 @@ def _is_few_rows(x: Variable, index: Index) -> bool:
 
 def copy_(x: Variable, source: Variable, non_blocking: bool = False) -> Variable:
     """An upload never blocks."""
-    return edit(x, _replaced, source)
+    return edit_unsaved(x, _replaced, source)
 
 
 def fill_(x: Variable, value: float | Variable) -> Variable:

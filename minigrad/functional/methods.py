@@ -47,6 +47,10 @@ def _in_place(operation: Method) -> Method:
     return lambda x, *args, **options: inplace.edit(x, operation, *args, **options)
 
 
+def _unsaved(operation: Method) -> Method:
+    return lambda x, *args, **options: inplace.edit_unsaved(x, operation, *args, **options)
+
+
 def _reformed(view: Method) -> Method:
     return lambda x, *args, **options: inplace.reform(x, view, *args, **options)
 
@@ -304,8 +308,8 @@ class Methods:
     _rejoin = inplace.rejoin
     _overwrite = inplace.overwrite
     _copy = casting.contiguous_copy
-    add_ = __iadd__ = _in_place(arithmetic.add)
-    sub_ = __isub__ = _in_place(arithmetic.sub)
+    add_ = __iadd__ = _unsaved(arithmetic.add)
+    sub_ = __isub__ = _unsaved(arithmetic.sub)
     mul_ = __imul__ = _in_place(arithmetic.mul)
     div_ = __itruediv__ = _in_place(division.div)
     pow_ = __ipow__ = _in_place(arithmetic.pow)
@@ -328,7 +332,7 @@ class Methods:
     clamp_ = clip_ = _in_place(arithmetic.clamp)
     clamp_min_ = _in_place(arithmetic.clamp_min)
     clamp_max_ = _in_place(arithmetic.clamp_max)
-    masked_fill_ = _in_place(arithmetic.masked_fill)
+    masked_fill_ = _unsaved(arithmetic.masked_fill)
     addcmul_ = _in_place(compound.addcmul)
     addcdiv_ = _in_place(compound.addcdiv)
     lerp_ = _in_place(compound.lerp)
@@ -357,7 +361,7 @@ class Methods:
     erfinv_ = _in_place(unary.erfinv)
     tanh_ = _in_place(unary.tanh)
     sigmoid_ = _in_place(unary.sigmoid)
-    relu_ = _in_place(unary.relu)
+    relu_ = _unsaved(unary.relu)
     floor_ = _in_place(division.floor)
     ceil_ = _in_place(division.ceil)
     trunc_ = _in_place(division.trunc)
@@ -370,9 +374,9 @@ class Methods:
     cumsum_ = _in_place(cumulative.cumsum)
     cumprod_ = _in_place(cumulative.cumprod)
     scatter_ = _in_place(scattering.scatter)
-    scatter_add_ = _in_place(scattering.scatter_add)
+    scatter_add_ = _unsaved(scattering.scatter_add)
     scatter_reduce_ = _in_place(scatter_reduce)
-    index_add_ = _in_place(scattering.index_add)
+    index_add_ = _unsaved(scattering.index_add)
     index_copy_ = _in_place(scattering.index_copy)
     index_fill_ = _in_place(scattering.index_fill)
     index_put_ = _in_place(scattering.index_put)

@@ -7,10 +7,14 @@ original, and each edit of the original over to it.
 
 from __future__ import annotations
 
+from functools import cached_property, lru_cache
+from typing import TypeAlias
 from weakref import WeakSet, ref
 
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.layouts import Ints, contiguous_strides, runs
+
+Axes: TypeAlias = tuple[tuple[int, int], ...]  # each one's (stride, PyTorch's), longest first
 
 
 class Layout:
@@ -19,12 +23,19 @@ class Layout:
     def __init__(self, base: Variable | None = None) -> None:
         """In PyTorch, `base` would be contiguous. Without one, the memory lies as it does there."""
         self.mirror: Mirror | None = None  # if this memory is a copy that stands for a view
-        self.copies: WeakSet[Mirror] = WeakSet()
-        self.axes: list[tuple[int, int]] = []  # the base's (stride, PyTorch's), longest first
-        if base is not None:
-            theirs = contiguous_strides(base.shape, base.dtype.itemsize)
-            axes = zip(base.shape, base.raw_array.strides, theirs, strict=True)
-            self.axes = sorted(((own, other) for n, own, other in axes if n > 1), reverse=True)
+        self.axes: Axes = (
+            () if base is None else _axes(base.shape, base.raw_array.strides, base.dtype.itemsize)
+        )
+
+    @cached_property
+    def copies(self) -> WeakSet[Mirror]:
+        return WeakSet()
+
+
+@lru_cache(maxsize=4096)
+def _axes(shape: Ints, strides: Ints, itemsize: int) -> Axes:
+    axes = zip(shape, strides, contiguous_strides(shape, itemsize), strict=True)
+    return tuple(sorted(((own, theirs) for n, own, theirs in axes if n > 1), reverse=True))
 
 
 class Mirror:
@@ -50,15 +61,21 @@ def pytorch_strides(x: Variable) -> Ints:
     layout = x.raw_storage.layout
     if layout is None or not layout.axes:
         return x.raw_array.strides
+    return _translated(x.raw_array.strides, layout.axes)
+
+
+@lru_cache(maxsize=4096)
+def _translated(strides: Ints, axes: Axes) -> Ints:
     return tuple(
-        next((step // own * theirs for own, theirs in layout.axes if own <= abs(step)), 0)
-        for step in x.raw_array.strides
+        next((step // own * theirs for own, theirs in axes if own <= abs(step)), 0)
+        for step in strides
     )
 
 
 def is_contiguous_in_pytorch(x: Variable) -> bool:
-    steps = [step for _, step in runs(x.shape, pytorch_strides(x))]
-    return 0 in x.shape or steps in ([], [x.dtype.itemsize])
+    array = x.raw_array
+    steps = [step for _, step in runs(array.shape, pytorch_strides(x))]
+    return 0 in array.shape or steps in ([], [array.itemsize])
 
 
 def mark_contiguous_in_pytorch(y: Variable) -> None:

@@ -139,3 +139,19 @@ def test_the_profile_lists_the_kernels_and_what_was_not_fused(device):
     assert "mg.compile of Trainer._step: 2 replay(s)" in profile.table()
     assert "x fused: " in profile.table()
     assert "not fused, as it has a kernel of its own: product_forward" in profile.table()
+
+
+@pytest.mark.parametrize("keeps_logits", [False, True])
+def test_logits_are_overwritten_only_if_nothing_needs_them(keeps_logits, device):
+    weight = mg.randn(40_000, 8, device=device, requires_grad=True)
+    x, labels = mg.randn(64, 8, device=device), mg.randint(40_000, (64,), device=device)
+
+    def step():
+        logits = x @ weight.T
+        (gradient,) = mg.grad(mg.functional.cross_entropy(logits, labels), weight)
+        return gradient, logits.detach().amax(1) if keeps_logits else gradient[0] + 0
+
+    compiled = mg.compile(step)
+    for _ in range(3):
+        assert all(map(mg.equal, compiled(), step()))
+    assert "2 replay(s)" in mg.compile_report(compiled)

@@ -3,6 +3,7 @@
 from math import nan
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -75,3 +76,29 @@ def test_embedding_scales_gradients_by_frequency(leaf, device):
     y = F.embedding(mg.tensor([0, 2, 0], device=device), weight, scale_grad_by_freq=True)
     (y * leaf([[1], [5], [2]])).sum().backward()
     assert (y.tolist(), weight.grad.tolist()) == ([[1], [3], [1]], [[1.5], [0], [5]])
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1,), (1000, 7), (3, 500, 401)])
+def test_nonzero_lists_the_places_in_their_order(shape, device):
+    flags = np.random.default_rng(0).random(shape) < 0.3
+    assert np.array_equal(mg.tensor(flags, device=device).nonzero().numpy(), np.argwhere(flags))
+
+
+@pytest.mark.parametrize("count", [5, 4096, 4097, 20_000])
+def test_indices_from_the_end_are_read_and_summed(count, device):
+    random = np.random.default_rng(0)
+    values = random.integers(9, size=(70, 9, 2)).astype(np.float32)
+    rows, columns = random.integers(-70, 70, count), random.integers(-9, 9, count)
+    for index in [(rows,), (rows, columns)]:
+        x, expected = mg.tensor(values, device=device, requires_grad=True), np.zeros_like(values)
+        y = x[tuple(mg.tensor(part, device=device) for part in index)]
+        y.backward(y.detach())
+        np.add.at(expected, index, values[index])
+        assert np.array_equal(y.numpy(), values[index])
+        assert np.array_equal(x.grad.numpy(), expected)
+
+
+def test_index_add_rounds_once(device):
+    total = mg.full((2, 1), 256.0, dtype=mg.bfloat16, device=device)
+    total.index_add_(0, mg.tensor([1] * 4, device=device), total.new_ones(4, 1))
+    assert total.tolist() == [[256], [260]]

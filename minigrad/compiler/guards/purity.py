@@ -4,7 +4,7 @@ import re
 import sys
 import threading
 import types
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,7 @@ def is_pure(function: Any) -> bool:
     return function.__module__ in _PURE_MODULES and function.__name__ not in _IMPURE_BUILTINS
 
 
+@lru_cache(maxsize=1024)
 def is_written_in_c(kind: type) -> bool:
     """A class statement adds no fields but its slots, a dict and a list of weak references."""
     if kind.__flags__ & _IMMUTABLE_TYPE or not kind.__flags__ & _HEAP_TYPE:

@@ -3,6 +3,7 @@
 Sizes, strides and Python's numbers are arguments, so one text serves many shapes.
 """
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ class Writer:
     def __init__(self, kernel: Kernel, threads: Threads) -> None:
         self._kernel, self._threads = kernel, threads
         self.sizes = list(threads.sizes)
+        self.accesses: list[Access] = []  # in the order in which the sizes describe them
         self.pointers: dict[tuple[Buffer, DType], str] = {}
         self.numbers: dict[tuple[int, DType], str] = {}
         self._lines: dict[str, list[str]] = {
@@ -75,8 +77,8 @@ class Writer:
         self._loaded: set[Buffer] = set()
         self._written: set[Buffer] = set()
         self._write_members()
-        largest = max(kernel.count, *[x.size // dtype.itemsize for x, dtype in self.pointers])
-        self.index = int32 if largest < 2**30 else int64
+        lengths = [x.size // dtype.itemsize for x, dtype in self.pointers]
+        self.index = index_type([kernel.count, *lengths])
         self.name = "fused_" + "_".join(list(dict.fromkeys(map(_title, kernel.members)))[:4])
         self.text = self._whole()
 
@@ -202,11 +204,12 @@ class Writer:
 
     def _step(self, outer: Places, access: Access) -> Places:
         at, name = len(self.sizes), self._new_name()
-        if not any(stride for _, stride in access.runs):
-            self.sizes.append(access.offset)
+        self.sizes += sizes_of(access)
+        self.accesses.append(access)
+        if len(self.sizes) == at + 1:
             return Places(f"sizes.at[{at}]", Spread.SINGLE)
-        self.sizes += [access.offset, *[n for run in access.runs[::-1] for n in run[::-1]][:-1]]
-        follow, spread = f"follow<{at}, {len(access.runs)}>", self._spread(outer.spread, access)
+        follow = f"follow<{at}, {len(access.runs)}>"
+        spread = spread_after(access, outer.spread, self._threads.pack)
         if spread is Spread.SINGLE:
             line = f"Index {name} = {follow}(sizes, {outer});"
         elif spread is Spread.SCATTERED:
@@ -217,17 +220,6 @@ class Writer:
             )
         self._lines["loads"].append(line)
         return Places(name, spread)
-
-    def _spread(self, outer: Spread, access: Access) -> Spread:
-        *others, (size, stride) = access.runs
-        pack = self._threads.pack
-        if outer is not Spread.ALIGNED or pack == 1:
-            return outer
-        if size % pack == 0 and stride == 0:
-            return Spread.REPEATED
-        multiples = size, access.offset, *[step for _, step in others]
-        aligned = stride == 1 and not any(n % pack for n in multiples)
-        return Spread.ALIGNED if aligned else Spread.SCATTERED
 
     def _define(self, part: str, dtype: DType, expression: str, single: bool) -> Value:
         kind = C_TYPES[dtype]
@@ -246,6 +238,28 @@ class Writer:
 
     def _pointer(self, buffer: Buffer, dtype: DType) -> str:
         return self.pointers.setdefault((buffer, dtype), f"x{len(self.pointers)}")
+
+
+def index_type(counts: Iterable[int]) -> DType:
+    return int32 if max(counts) < 2**30 else int64
+
+
+def sizes_of(access: Access) -> list[int]:
+    """As `follow` reads them. If all elements are in one place, there is only the offset."""
+    if not any(stride for _, stride in access.runs):
+        return [access.offset]
+    return [access.offset, *[n for run in access.runs[::-1] for n in run[::-1]][:-1]]
+
+
+def spread_after(access: Access, outer: Spread, pack: int) -> Spread:
+    if outer is not Spread.ALIGNED or pack == 1 or not access.runs:
+        return outer
+    *others, (size, stride) = access.runs
+    if size % pack == 0 and stride == 0:
+        return Spread.REPEATED
+    multiples = size, access.offset, *[step for _, step in others]
+    aligned = stride == 1 and not any(n % pack for n in multiples)
+    return Spread.ALIGNED if aligned else Spread.SCATTERED
 
 
 def _title(op: Fusable) -> str:

@@ -1,13 +1,19 @@
 // Rows by index. Specialised by T, Real, Index and PACK. Arrays are dense, and outputs are
 // overwritten. An index out of range touches no memory: it reads zeros and adds nothing.
 
+// A negative index counts from the end. One that is out of range gives `rows`.
+DEVICE i64 row_for(i64 index, i64 rows) {
+  i64 row = index < 0 ? index + rows : index;
+  return row >= 0 && row < rows ? row : rows;
+}
+
 // take_rows: y[i] = x[index[i]]. Launch: a thread for each pack of y.
 KERNEL take_rows(const Pack<T, PACK>* x, const Index* index, Pack<T, PACK>* y, i64 count,
                  i64 rows, i64 packs) {
   i64 place = thread_in_grid();
   if (place >= count * packs) return;
-  i64 row = index[place / packs];
-  y[place] = row >= 0 && row < rows ? x[row * packs + place % packs] : Pack<T, PACK>{};
+  i64 row = row_for(index[place / packs], rows);
+  y[place] = row < rows ? x[row * packs + place % packs] : Pack<T, PACK>{};
 }
 
 // put_rows: x[index[i]] = values[i], unless a later index names that row too, or it is out of range.
@@ -47,16 +53,17 @@ DEVICE i64 count_below(const i64* sorted, i64 count, i64 key) {
   return low;
 }
 
-// sort_blocks: the keys, sorted in runs of 256. A key's place is the number of smaller ones.
-// Launch: a thread for each key, in blocks of 256.
-KERNEL sort_blocks(const Index* index, i64* keys, i64 count, i64 rows) {
-  __shared__ i64 run[256];
-  i64 place = thread_in_grid(), row = place < count ? index[place] : rows;
-  i64 key = run[threadIdx.x] = (row >= 0 && row < rows ? row : rows) << 32 | place;
-  __syncthreads();
+// sort_runs: the keys, sorted in runs of `length`. A key's place is the number of smaller ones.
+// Launch: a warp for each key.
+KERNEL sort_runs(const Index* index, i64* keys, i64 count, i64 rows, i64 length) {
+  i64 place = thread_in_grid() / 32;
+  if (place >= count) return;
+  auto key_at = [&](i64 at) { return row_for(index[at], rows) << 32 | at; };
+  i64 key = key_at(place), first = place - place % length, end = min(first + length, count);
   int smaller = 0;
-  for (int i = 0; i < 256; ++i) smaller += run[i] < key;
-  if (place < count) keys[place - threadIdx.x + smaller] = key;
+  for (i64 other = first + threadIdx.x % 32; other < end; other += 32) smaller += key_at(other) < key;
+  smaller = among_lanes<1, 32>(smaller);
+  if (threadIdx.x % 32 == 0) keys[first + smaller] = key;
 }
 
 // merge_runs: every 4 sorted runs become one. Launch: a thread for each key.
@@ -103,10 +110,11 @@ KERNEL sum_pieces(const Pack<T, PACK>* x, const i64* keys, Real* pieces, i64 cou
   store(pieces + thread_in_grid() * PACK, sum);
 }
 
-// sum_runs: y[row] = the sum of x[place] over the row's keys. Other rows of y are left alone.
+// sum_runs: y[row] = the sum of x[place] over the row's keys, and of y[row] itself if `adding`.
+// Other rows of y are left alone.
 // Launch: a thread for each pack of x; those at the start of a run do its work.
 KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, const Real* pieces, T* y, i64 count,
-                i64 rows, i64 packs) {
+                i64 rows, i64 packs, i64 adding) {
   i64 first = thread_in_grid() / packs, column = thread_in_grid() % packs;
   if (first >= count || continues_run(keys, first)) return;
   i64 row = keys[first] >> 32;
@@ -118,5 +126,11 @@ KERNEL sum_runs(const Pack<T, PACK>* x, const i64* keys, const Real* pieces, T* 
     load(piece, pieces + (n * packs + column) * PACK);
     EACH(j, PACK) sum[j] += piece[j];
   }
-  store(y + (row * packs + column) * PACK, sum);
+  T* place = y + (row * packs + column) * PACK;
+  if (adding) {
+    Real start[PACK];
+    load(start, place);
+    EACH(j, PACK) sum[j] += start[j];
+  }
+  store(place, sum);
 }

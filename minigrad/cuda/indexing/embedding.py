@@ -11,16 +11,23 @@ from minigrad.backend import devices
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, DType, float32, int64, uint8, widened
 from minigrad.backend.replacements import replaces, require
-from minigrad.cuda.copies import dense
+from minigrad.cuda.copies import convert, dense
 from minigrad.cuda.launching import THREADS, Program, ceil_div, empty, program
 
 PIECE = 32  # as in embedding.cu
+FEW_KEYS = 4096  # So many are sorted by one launch, which compares each with all.
 
 _faults: dict[tuple[type[Exception], str], int] = {}  # (kind, message) -> its number, from 1
 
 
-def _kernels(dtype: DType, index: Array, pack: int) -> Program:
-    return program("indexing/embedding", T=dtype, Real=widened(dtype), Index=index.dtype, PACK=pack)
+@cache
+def _kernels(dtype: DType, index: DType, pack: int) -> Program:
+    return program("indexing/embedding", T=dtype, Real=widened(dtype), Index=index, PACK=pack)
+
+
+def _listed(index: Array) -> Array:
+    """`dense`, for an array that is read one element at a time and so need not be aligned."""
+    return index if index.flags.c_contiguous else dense(index)
 
 
 @replaces("take_rows_forward")
@@ -28,8 +35,8 @@ def take_rows(x: Array, index: Array) -> Array:
     y = empty((len(index), *x.shape[1:]), x.dtype)
     width = math.prod(x.shape[1:])
     pack = math.gcd(width, 16 // x.itemsize)
-    arguments = dense(x), dense(index), y, len(index), len(x), width // pack
-    _kernels(x.dtype, index, pack).each("take_rows", y.size // pack, *arguments)
+    arguments = dense(x), _listed(index), y, len(index), len(x), width // pack
+    _kernels(x.dtype, index.dtype, pack).each("take_rows", y.size // pack, *arguments)
     return y
 
 
@@ -37,29 +44,29 @@ def take_rows(x: Array, index: Array) -> Array:
 def put_rows(x: Array, index: Array, values: Array) -> None:
     width = math.prod(x.shape[1:])
     pack = math.gcd(width, 16 // x.itemsize) if x.data.ptr % 16 == 0 else 1
-    arguments = x, dense(index), dense(values), len(index), len(x), width // pack
-    _kernels(x.dtype, index, pack).launch("put_rows", len(index), 128, *arguments)
+    arguments = x, _listed(index), dense(values), len(index), len(x), width // pack
+    _kernels(x.dtype, index.dtype, pack).launch("put_rows", len(index), 128, *arguments)
 
 
 @replaces("add_rows_forward")
-def add_rows(x: Array, index: Array, rows: int) -> Array:
+def add_rows(x: Array, index: Array, rows: int, start: Array | None) -> Array:
     count, width = len(index), math.prod(x.shape[1:])
     require(x.dtype in FLOATS, "the values must be floats")
     if max(count, rows) >= 2**31 - THREADS:  # the formula's atomics would not repeat
         raise ValueError("the gradient of an index on the GPU takes fewer than 2**31 rows")
     pack = math.gcd(width, 16 // x.itemsize)
-    kernels = _kernels(x.dtype, index, pack)
-    keys, spare = empty(count, int64), empty(count, int64)
-    kernels.each("sort_blocks", count, dense(index), keys, count, rows)
-    length = THREADS
+    kernels = _kernels(x.dtype, index.dtype, pack)
+    keys, length = empty(count, int64), count if count <= FEW_KEYS else THREADS
+    kernels.each("sort_runs", 32 * count, _listed(index), keys, count, rows, length)
     while length < count:
-        kernels.each("merge_runs", count, keys, spare, count, length)
-        keys, spare, length = spare, keys, 4 * length
+        kernels.each("merge_runs", count, keys, merged := empty(count, int64), count, length)
+        keys, length = merged, 4 * length
     x, packs = dense(x), width // pack
     pieces = empty((ceil_div(count, PIECE), width), widened(x.dtype))
     kernels.each("sum_pieces", pieces.size // pack, x, keys, pieces, count, packs)
-    y = cupy.zeros((rows, *x.shape[1:]), x.dtype)
-    kernels.each("sum_runs", x.size // pack, x, keys, pieces, y, count, rows, packs)
+    y = cupy.zeros((rows, *x.shape[1:]), x.dtype) if start is None else convert(start, x.dtype)
+    adding = int(start is not None)
+    kernels.each("sum_runs", x.size // pack, x, keys, pieces, y, count, rows, packs, adding)
     return y
 
 
@@ -81,8 +88,8 @@ def _watch(
 ) -> None:
     number = _faults.setdefault((kind, message), len(_faults) + 1)
     numbers = index.size, low, high, low if ignored is None else int(ignored), number
-    arguments = dense(index), *numbers, _fault().ctypes.data
-    _kernels(float32, index, 4).each("check_range", index.size, *arguments)
+    arguments = _listed(index), *numbers, _fault_address()
+    _kernels(float32, index.dtype, 4).each("check_range", index.size, *arguments)
 
 
 @cache
@@ -90,6 +97,11 @@ def _fault() -> Array:
     """Host memory that kernels can write to."""
     devices.after_waiting.append(_raise_fault)
     return cupyx.zeros_pinned(2, np.int64)
+
+
+@cache
+def _fault_address() -> int:
+    return _fault().ctypes.data
 
 
 def _raise_fault() -> None:

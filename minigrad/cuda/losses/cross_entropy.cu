@@ -2,7 +2,7 @@
 // Specialised by T, Real, PACK, TEAM, HELD, and PADDED: whether the `columns` are more than the
 // `classes`. Padding gets a slope of 0.
 // Arrays: logits and slope (or null) are dense (rows, columns); losses and slope are overwritten.
-// scales (or null) multiplies each row's slope.
+// slope may be logits itself. scales (or null) multiplies each row's slope.
 // Launch: a block of TEAM threads for each row.
 // An ignored row is never read, and gets zeros; so does one whose label is out of range.
 
@@ -37,8 +37,8 @@ struct Share {
 };
 
 KERNEL __launch_bounds__(TEAM, 2)
-loss_and_slope(const T* __restrict__ logits, const i64* labels, const Real* scales, Real* losses,
-               T* __restrict__ slope, i64 columns, i64 classes, i64 ignore_index,
+loss_and_slope(const T* logits, const i64* labels, const Real* scales, Real* losses,
+               T* slope, i64 columns, i64 classes, i64 ignore_index,
                double smoothing) {
   i64 row = blockIdx.x, given = labels[row];
   logits += row * columns;
@@ -76,6 +76,7 @@ loss_and_slope(const T* __restrict__ logits, const i64* labels, const Real* scal
     losses[row] = smoothing ? loss + Real(smoothing) * (top - sum / classes + log_powers) : loss;
   }
   if (!slope) return;
+  __syncthreads();  // The label's logit has been read.
   Real inverse = 1 / powers, scale = scales ? scales[row] : 1;
   share.each([&](int c, Real (&x)[PACK]) {
     EACH(i, PACK) {

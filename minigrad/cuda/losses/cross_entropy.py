@@ -6,7 +6,7 @@ from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import widened
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense
-from minigrad.cuda.launching import ceil_div, empty, pack_size, program
+from minigrad.cuda.launching import ceil_div, empty, in_place_of, pack_size, program
 
 
 @replaces("loss_and_slope")
@@ -27,7 +27,8 @@ def _run(
     rows, classes = logits.shape
     require(max(rows, classes) < 2**30, "there must be fewer than 2**30 rows and classes")
     losses = empty(rows, widened(logits.dtype))
-    slope = empty(logits.shape, logits.dtype) if with_slope else None
+    logits = dense(logits)
+    slope = in_place_of(logits) if with_slope else None
     team, pack = 32 if classes <= 1024 else 256, pack_size(classes)
     held = min(ceil_div(classes, team * pack), 16, 256 // (pack * logits.itemsize))  # 64 registers
     types = {"T": logits.dtype, "Real": losses.dtype}
@@ -40,6 +41,6 @@ def _run(
         PADDED=labelling.classes < classes,
     )
     numbers = classes, labelling.classes, int(labelling.ignore_index), float(labelling.smoothing)
-    arrays = dense(logits), dense(labels), scales, losses, slope
+    arrays = logits, dense(labels), scales, losses, slope
     kernels.launch("loss_and_slope", rows, team, *arrays, *numbers)
     return losses, slope

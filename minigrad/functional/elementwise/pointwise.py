@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from minigrad.functional.mirrors import inherit_layout
 
 _FULL_FLOATS = dtypes.FLOATS - dtypes.HALVES
 _NUMPY = vars(np)  # the quickest way to its functions
+# By the kinds of the operands, where those alone decide the checks and the promotion.
+_known: dict[tuple[Any, ...], Expression] = {}
 
 
 def pointwise(
@@ -39,7 +42,15 @@ def pointwise(
         if mode.trace is None and (arrays := _plain_arrays(operands, given)):
             run: Any = _NUMPY.get(function) or array_function(np, function)
             return wrap(run(*arrays))
-        return _promoted(name, function, operands, floats, given)
+        kinds: list[Any] = [function, floats, given, defaults.dtype]
+        for x in operands:
+            array = x.raw_array if isinstance(x, Variable) else None
+            kinds.append(
+                type(x) if array is None else (type(array), array.dtype, array.shape == ())
+            )
+        if (expression := _known.get(key := tuple(kinds))) is not None:
+            return evaluate(expression, operands)[0]
+        return _promoted(name, function, operands, floats, given, key)
     except ValueError:
         check_broadcast(name, *[x for x in operands if isinstance(x, Variable)])
         raise
@@ -50,10 +61,13 @@ def evaluate(expression: Expression, inputs: Sequence[Operand]) -> list[Variable
 
     They lie in memory as the first input of that shape does, so channels-last stays channels-last.
     """
-    variables = [x for x in inputs if isinstance(x, Variable)]
-    shape, order, first = _layout(*[(x.raw_array.shape, x.raw_array.strides) for x in variables])
-    place = variables[0].raw_array
-    outputs = [allocate(shape, y.dtype, place, order) for y in expression.outputs]
+    variables, layouts = [], []
+    for x in inputs:
+        if isinstance(x, Variable):
+            variables.append(x)
+            layouts.append((x.raw_array.shape, x.raw_array.strides))
+    shape, order, first = _layout(*layouts)
+    outputs = [allocate(shape, y.dtype, variables[0].raw_array, order) for y in expression.outputs]
     compute(expression, inputs, outputs)
     if order:
         inherit_layout(outputs[0], variables[first])
@@ -63,7 +77,8 @@ def evaluate(expression: Expression, inputs: Sequence[Operand]) -> list[Variable
 @lru_cache(maxsize=2**13)
 def _layout(*operands: tuple[Ints, Ints]) -> tuple[Ints, Ints, int]:
     """The result's shape, its axes' order in memory unless it is contiguous, and whose that is."""
-    shape = np.broadcast_shapes(*[own for own, _ in operands])
+    shape, *others = {own for own, _ in operands}
+    shape = np.broadcast_shapes(shape, *others) if others else shape
     for place, (own, strides) in enumerate(operands):
         if own == shape and not repeats(shape, strides):
             order = memory_order(shape, strides)
@@ -91,9 +106,9 @@ def _plain_arrays(operands: Sequence[Any], given: int) -> list[Any] | None:
 
 
 def _promoted(
-    name: str, function: str, operands: Sequence[Any], floats: bool, given: int
+    name: str, function: str, originals: Sequence[Any], floats: bool, given: int, key: Any
 ) -> Variable:
-    operands = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    operands = [x.item() if isinstance(x, np.generic) else x for x in originals]
     variables = [x for x in operands if not isinstance(x, int | float)]
     if not variables:
         raise ArgumentTypeError(f"{name}: at least one argument must be a Variable")
@@ -112,7 +127,14 @@ def _promoted(
     if function not in SPELLINGS or (function == "power" and dtype not in dtypes.FLOATS):
         return _unfused(function, dtype, *operands)
     types = [x.raw_array.dtype if isinstance(x, Variable) else None for x in operands]
-    return evaluate(_one_step(function, dtype, given, *types), operands)[0]
+    expression = _one_step(function, dtype, given, *types)
+    # Beside integers, the size of a Python int may decide the type, or be an error.
+    values_matter = (
+        int in map(type, operands) and result_type(*operands[given:]) not in dtypes.FLOATS
+    )
+    if all(map(is_, operands, originals)) and not values_matter:
+        _known[key] = expression
+    return evaluate(expression, operands)[0]
 
 
 def _brought_together(operands: Sequence[Any]) -> list[Any]:

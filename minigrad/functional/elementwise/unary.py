@@ -11,7 +11,7 @@ from minigrad.backend.errors import ArgumentTypeError
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.elementwise.pointwise import pointwise
-from minigrad.functional.inplace import edit
+from minigrad.functional.inplace import edit_unsaved
 
 __all__ = [
     "abs",
@@ -171,7 +171,7 @@ def rsqrt(input: Variable) -> Variable:
 
 
 def relu(input: Variable, inplace: bool = False) -> Variable:
-    return edit(input, Relu.apply) if inplace else Relu.apply(input)
+    return edit_unsaved(input, Relu.apply) if inplace else Relu.apply(input)
 
 
 def relu_(input: Variable) -> Variable:

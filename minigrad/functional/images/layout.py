@@ -12,14 +12,14 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import Shape, check_floats
 from minigrad.functional.mirrors import mark_contiguous_in_pytorch, pytorch_strides
-from minigrad.functional.shape.views import permute, squeeze, unsqueeze
+from minigrad.functional.shape.views import Permute, squeeze, unsqueeze
 
 Sizes: TypeAlias = int | Sequence[int]
 Operation = TypeVar("Operation", bound=Callable[..., object])
 
 
 def channels_last(x: Variable) -> Variable:
-    return permute(x, 0, *range(2, x.ndim), 1)
+    return Permute.apply(x, (0, *range(2, x.ndim), 1))
 
 
 def as_batch(name: str, input: Variable, rank: int) -> Variable:
@@ -37,7 +37,7 @@ def as_batch(name: str, input: Variable, rank: int) -> Variable:
 
 def arranged_like(input: Variable, y: Variable) -> Variable:
     """A fresh result (N, *size, C) in the caller's order of axes."""
-    y = permute(y, 0, -1, *range(1, y.ndim - 1))
+    y = Permute.apply(y, (0, y.ndim - 1, *range(1, y.ndim - 1)))
     y = y if y.ndim == input.ndim else squeeze(y, 0)
     y.view_of = None  # nobody else holds its base, so `y += residual` is safe
     y.raw_storage.layout = None

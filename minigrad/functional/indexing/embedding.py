@@ -13,10 +13,11 @@ from minigrad.backend.errors import ArgumentError
 from minigrad.functional.arguments import check_integers, check_variables, refuse
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import where
+from minigrad.functional.shape.views import reshaped
 
 
 class TakeRows(Function):
-    """y[i] = x[index[i]], for a 1-d index."""
+    """y[i] = x[index[i]], for a 1-d index, which may count from the end."""
 
     @staticmethod
     def forward(ctx: Context, x: Variable, index: Variable) -> Variable:
@@ -35,11 +36,24 @@ class AddRows(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable, index: Variable, count: int) -> Variable:
         ctx.save_for_backward(index)
-        return add_rows_forward(x, index, count)
+        return add_rows_forward(x, index, count, None)
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None, None]:
         return TakeRows.apply(dy, *ctx.saved_tensors), None, None
+
+
+class AddRowsTo(Function):
+    """y = start + AddRows(x, index), which is rounded only once."""
+
+    @staticmethod
+    def forward(ctx: Context, start: Variable, x: Variable, index: Variable) -> Variable:
+        ctx.save_for_backward(index)
+        return add_rows_forward(x, index, len(start), start)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable, Variable | None, None]:
+        return dy, TakeRows.apply(dy, *ctx.saved_tensors) if ctx.needs_input_grad[1] else None, None
 
 
 class DivideGradient(Function):
@@ -61,13 +75,14 @@ def take_rows_forward(x: Variable, index: Variable) -> Variable:
 
 
 @replaceable
-def add_rows_forward(x: Variable, index: Variable, count: int) -> Variable:
+def add_rows_forward(x: Variable, index: Variable, count: int, start: Variable | None) -> Variable:
     values, width = widen(x).array, math.prod(x.shape[1:])
     xp = namespace(values)
     total = xp.zeros(count * width, values.dtype)
     places = cast(index, int64).array[:, None] * width + xp.arange(width)
     xp.add.at(total, places.ravel(), values.ravel())  # NumPy's is only quick in one dimension
-    return cast(wrap(total.reshape(count, *x.shape[1:])), x.dtype)
+    y = wrap(total.reshape(count, *x.shape[1:]))
+    return cast(y if start is None else y + start, x.dtype)
 
 
 @replaceable(edits="x")
@@ -80,7 +95,8 @@ def put_rows(x: Variable, index: Variable, values: Variable) -> None:
 
 def take_rows(x: Variable, index: Variable) -> Variable:
     """x[index] for an index of any shape that is known to be in range."""
-    return TakeRows.apply(x, index.flatten()).reshape(*index.shape, *x.shape[1:])
+    y = TakeRows.apply(x, reshaped(index, (index.numel(),)))
+    return reshaped(y, (*index.shape, *x.shape[1:]))
 
 
 @replaceable  # the GPU does not wait for the answer: it raises at the next read by the host

@@ -17,7 +17,7 @@ from minigrad.functional.casting import cast
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import check_booleans, where
 from minigrad.functional.elementwise.promotion import Operand
-from minigrad.functional.indexing.embedding import AddRows, check_range, take_rows
+from minigrad.functional.indexing.embedding import AddRows, AddRowsTo, check_range, take_rows
 from minigrad.functional.indexing.subscripts import fitted, getitem, numbering, with_places
 from minigrad.functional.shape.views import broadcast_tensors
 
@@ -130,6 +130,8 @@ def _accumulated(x: Variable, places: Variable, values: Variable) -> Variable:
 
 
 def _added(x: Variable, index: Variable, rows: Variable, alpha: float) -> Variable:
+    if x.is_floating_point() and rows.dtype == x.dtype and type(alpha) is int and alpha == 1:
+        return AddRowsTo.apply(x, rows, index)
     rows = cast(rows, widened(x.dtype) if x.is_floating_point() else int64)
     return cast(x.add(AddRows.apply(rows, index, len(x)), alpha=alpha), x.dtype)
 
@@ -173,7 +175,7 @@ def _checked_axis(
     axis = axis_of(name, dim, x.ndim)
     if source is not None:
         _check_alike(name, x, source)
-        if source.shape != (shape := _spread(x, axis, index).shape):
+        if source.shape != (shape := (*x.shape[:axis], index.numel(), *x.shape[axis + 1 :])):
             raise ArgumentError(f"{name}: source has shape {source.shape}, but must have {shape}")
     length = x.shape[axis]
     check_range(index, -length if source is None else 0, length, None, f"{name}: index")

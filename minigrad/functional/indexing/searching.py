@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.autograd.variable import Variable, wrap
-from minigrad.backend.devices import namespace
+from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import bool_, int32, int64, uint8
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import (
@@ -19,6 +18,7 @@ from minigrad.functional.creation import arange
 from minigrad.functional.elementwise import arithmetic
 from minigrad.functional.elementwise.promotion import Operand, result_type
 from minigrad.functional.indexing.embedding import take_rows
+from minigrad.functional.indexing.subscripts import true_places
 from minigrad.functional.shape.views import broadcast_tensors
 
 __all__ = [
@@ -35,9 +35,8 @@ __all__ = [
 
 def nonzero(input: Variable, *, as_tuple: bool = False) -> Any:
     """The places of the elements that are not 0: (count, ndim), or a Variable for each axis."""
-    flags = cast(input, bool_).array.reshape(input.shape or 1)
-    places = wrap(namespace(flags).argwhere(flags))
-    return places.unbind(1) if as_tuple else places[:, : input.ndim]
+    places = true_places(cast(input, bool_).reshape(input.shape or 1))
+    return places.unbind() if as_tuple else places[: input.ndim].mT
 
 
 def argwhere(input: Variable) -> Variable:

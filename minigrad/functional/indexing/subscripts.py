@@ -6,22 +6,29 @@ arrays then pick elements from that view.
 
 import math
 import operator
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.autograd.function import Context, Function
+from minigrad.autograd.modes import on_host, using
 from minigrad.autograd.primitives import assign
-from minigrad.autograd.replaceable import on_arrays
+from minigrad.autograd.replaceable import on_arrays, replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, is_array, namespace
 from minigrad.backend.dtypes import bool_, int32, int64, uint8
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
+from minigrad.backend.layouts import repeats
+from minigrad.backend.symbols import Expression, Symbol
 from minigrad.functional.arguments import Shape, axis_of, check_integers, check_variables
 from minigrad.functional.casting import cast
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import where
+from minigrad.functional.elementwise.pointwise import evaluate
 from minigrad.functional.indexing.embedding import AddRows, check_range, take_rows
+from minigrad.functional.shape.views import reshaped
 
 __all__ = ["gather", "index_select", "narrow", "select", "take", "take_along_dim"]
 
@@ -78,12 +85,36 @@ class Index(NamedTuple):
 
 def getitem(x: Variable, index: Any) -> Variable:
     basic, picks = parse(x, index)
-    x = Slice.apply(x, basic)
-    if not picks:
-        return x
-    if len(picks) == 1 and isinstance(rows := picks[0], Variable):
-        return take_rows(x, where(rows < 0, rows + len(x), rows))
-    return Pick.apply(x, *picks)
+    if not picks or any(item is not ALL for item in basic[:-1]):
+        x = Slice.apply(x, basic)
+    return picked(x, picks) if picks else x
+
+
+def picked(x: Variable, picks: Sequence[Any]) -> Variable:
+    """x[picks], for picks that are in range. If they are all arrays, they name rows of x."""
+    count, (shape, strides) = len(picks), (x.shape, x.raw_array.strides)
+    if slice in map(type, picks) or (count > 1 and repeats(shape[:count], strides[:count])):
+        return Pick.apply(x, *picks)
+    if count == 1:
+        return take_rows(x, picks[0])
+    try:
+        (rows,) = evaluate(_row_numbers(count), [*picks, *shape[:count]])
+    except ValueError:
+        shapes = " and ".join(str(pick.shape) for pick in picks)
+        raise IndexError(f"indices of shapes {shapes} do not broadcast together") from None
+    return take_rows(reshaped(x, (math.prod(shape[:count]), *shape[count:])), rows)
+
+
+@cache
+def _row_numbers(count: int) -> Expression:
+    """From an index for each of `count` axes, and their sizes, to one index for them all."""
+    inputs, row = [Symbol(int64) for _ in range(2 * count)], None
+    for pick, size in zip(inputs[:count], inputs[count:], strict=True):
+        from_end = Symbol.of("less", [pick, 0], int64)
+        place = Symbol.of("where", [from_end, Symbol.of("add", [pick, size], int64), pick], int64)
+        before = row and Symbol.of("multiply", [row, size], int64)
+        row = Symbol.of("add", [before, place], int64) if before else place
+    return Expression(inputs, [row])  # type: ignore[list-item]
 
 
 def with_values(x: Variable, index: Index, value: Variable) -> Variable:
@@ -142,11 +173,11 @@ def gather(input: Variable, dim: int, index: Variable) -> Variable:
     if index.ndim != input.ndim or any(index.shape[a] > input.shape[a] for a in others):
         raise ArgumentError(f"gather: index of shape {index.shape} does not fit in {input.shape}")
     check_range(index, 0, input.shape[axis], None, "gather: index")
-    picks = [index] * index.ndim
+    picks = [cast(index, int64)] * index.ndim
     for a in others:
         counting = arange(index.shape[a], device=index.device)
         picks[a] = counting.reshape(index.shape[a], *[1] * (index.ndim - a - 1))
-    return Pick.apply(input, *picks)
+    return picked(input, picks)
 
 
 def index_select(input: Variable, dim: int, index: Variable) -> Variable:
@@ -207,6 +238,17 @@ def numbering(shape: Shape, like: Variable) -> Variable:
     return arange(math.prod(shape), device=like.device).reshape(shape)
 
 
+def true_places(flags: Variable) -> Variable:
+    """(ndim, count): where the flags are true. The host waits to learn the count."""
+    on_host("the host reads a Variable's values")
+    return using(trace=None).call(find_places, flags)
+
+
+@replaceable
+def find_places(flags: Variable) -> Variable:
+    return wrap(namespace(flags.array).stack(flags.array.nonzero()))
+
+
 def parse(x: Variable, index: Any) -> Index:
     items = [_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
     spare = x.ndim - sum(map(_axes_used, items))
@@ -265,4 +307,4 @@ def _picks(item: Variable, sizes: Shape) -> list[Variable]:
         return [cast(item, int64)]
     if item.shape != sizes:
         raise IndexError(f"a mask of shape {item.shape} cannot index axes of shape {sizes}")
-    return [wrap(places) for places in item.array.reshape(sizes or 1).nonzero()]
+    return list(true_places(item.reshape(sizes or 1)).unbind())

@@ -14,26 +14,28 @@ from minigrad.backend.errors import ArgumentError
 from minigrad.functional.arguments import Shape, check_floats, check_probability, check_shape
 from minigrad.functional.casting import autocast_dtype, cast, widen
 from minigrad.functional.random.dropout import apply_bits, draw_bits, survivor_scale
+from minigrad.functional.reductions.sums_extremes import reduced
 from minigrad.functional.shape.cat_split import cat, stack
-from minigrad.functional.shape.views import as_rows
+from minigrad.functional.shape.views import as_rows, in_rows, reshaped
 
 Optional = Variable | None
 
 
 class LayerNorm(Function):
-    """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each row of a matrix."""
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, along the last axis."""
 
     @staticmethod
     def forward(
         ctx: Context, x: Variable, weight: Optional, bias: Optional, eps: float, dtype: DType
     ) -> Variable:
         ctx.save_for_backward(x, weight, eps)
-        return layer_norm_forward(x, weight, bias, eps, dtype)
+        return reshaped(layer_norm_forward(as_rows(x), weight, bias, eps, dtype), x.shape)
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Optional, ...]:
-        dx, terms = layer_norm_backward(dy, *ctx.saved_tensors)
-        return dx, *add_up(terms), None, None
+        x, weight, eps = ctx.saved_tensors
+        dx, terms = layer_norm_backward(as_rows(dy), as_rows(x), weight, eps)
+        return reshaped(dx, x.shape), *add_up(terms), None, None
 
 
 def _standardise(x: Variable, eps: float) -> tuple[Variable, Variable]:
@@ -66,8 +68,10 @@ def layer_norm_backward(
 
 def add_up(terms: Variable) -> Sequence[Variable]:
     """Each sum gets a Storage of its own, so that each can become a `grad` without a copy."""
-    sums = terms.sum(0).unbind()
-    return sums if mode.grad_enabled else [wrap(x.raw_array, x.raw_storage.part()) for x in sums]
+    if mode.grad_enabled:
+        return terms.sum(0).unbind()
+    sums = reduced("sum", terms, (0,))
+    return [wrap(x, sums.raw_storage.part()) for x in sums.raw_array[0]]
 
 
 class AddLayerNorm(Function):
@@ -150,9 +154,9 @@ def layer_norm(
 ) -> Variable:
     """Bring the trailing `normalized_shape` axes to mean 0 and variance 1, then scale and shift."""
     shape = _checked_shape("layer_norm", input, normalized_shape, weight=weight, bias=bias)
-    x = as_rows(input, len(shape))
+    x = in_rows(input) if len(shape) == 1 else as_rows(input, len(shape))
     y = LayerNorm.apply(x, _flat(weight), _flat(bias), eps, autocast_dtype(x))
-    return y.reshape(input.shape)
+    return reshaped(y, input.shape)
 
 
 def add_layer_norm(
@@ -201,4 +205,4 @@ def _checked_shape(
 
 
 def _flat(x: Optional) -> Optional:
-    return None if x is None else x.flatten()
+    return x if x is None or x.ndim == 1 else x.flatten()

@@ -14,7 +14,7 @@ from minigrad.functional.casting import autocast_dtype, cast, dense, lower, wide
 from minigrad.functional.elementwise.arithmetic import maximum, where
 from minigrad.functional.reductions.sums_extremes import reduced
 from minigrad.functional.shape.cat_split import cat
-from minigrad.functional.shape.views import as_rows, reshaped
+from minigrad.functional.shape.views import as_rows, in_rows, reshaped
 
 
 @replaceable
@@ -40,13 +40,20 @@ class Product(Function):
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, Variable | None, None]:
         a, b = ctx.saved_tensors
         dy = _in_one_batch(cast(dy, ctx.dtype))
-        da = None if b is None else Product.apply(dy, b.mT, ctx.dtype)
-        db = None if a is None else Product.apply(a.mT, dy, ctx.dtype)
+        da = None if b is None else product(dy, b.mT, ctx.dtype)
+        db = None if a is None else product(a.mT, dy, ctx.dtype)
         return da, db, None
 
 
+def product(a: Variable, b: Variable, dtype: DType) -> Variable:
+    """For a backward pass, which needs a Function only if its own graph is being recorded."""
+    if mode.grad_enabled:
+        return Product.apply(a, b, dtype)
+    return product_forward(a, b, dtype, None, False)
+
+
 class Linear(Function):
-    """y = x W^T + bias for a matrix x, and then ReLU if asked.
+    """y = x W^T + bias along the last axis of x, and then ReLU if asked.
 
     The weight is lowered to x's dtype in here, so that its gradient is never rounded to 16 bits.
     """
@@ -56,7 +63,8 @@ class Linear(Function):
         ctx: Context, x: Variable, weight: Variable, bias: Variable | None, relu: bool
     ) -> Variable:
         lowered, bias = lowered_parameters(weight, bias, x.dtype)
-        y = product_forward(x, lowered.mT, x.dtype, bias, relu)
+        y = product_forward(as_rows(x), lowered.mT, x.dtype, bias, relu)
+        y = reshaped(y, (*x.raw_array.shape[:-1], len(weight)))
         ctx.save_for_backward(x, weight, lowered, y if relu else None)
         return y
 
@@ -66,10 +74,10 @@ class Linear(Function):
         needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
         if mode.grad_enabled:  # the saved copy is outside the graph
             lowered = cast(weight, x.dtype)
-        dy = dy if y is None else relu_backward(dy, y)
+        dy = as_rows(dy) if y is None else relu_backward(as_rows(dy), as_rows(y))
         dbias = bias_backward(dy) if needs_bias else None
-        dweight = Product.apply(dy.mT, x, weight.dtype) if needs_weight else None
-        dx = Product.apply(dy, lowered, x.dtype) if needs_x else None
+        dweight = product(dy.mT, as_rows(x), weight.dtype) if needs_weight else None
+        dx = reshaped(product(dy, lowered, x.dtype), x.raw_array.shape) if needs_x else None
         return dx, dweight, dbias, None
 
 
@@ -81,7 +89,9 @@ def lowered_parameters(
 
 def bias_backward(dy: Variable) -> Variable:
     """The sums of the columns, which are not rounded to 16 bits."""
-    return widen(dy).sum(0) if mode.grad_enabled else reduced("sum", dy, (0,)).squeeze(0)
+    if mode.grad_enabled:
+        return widen(dy).sum(0)
+    return reshaped(reduced("sum", dy, (0,)), dy.raw_array.shape[1:])
 
 
 def relu_backward(dy: Variable, y: Variable) -> Variable:
@@ -140,9 +150,9 @@ def _linear(
     name: str, x: Variable, weight: Variable, bias: Variable | None, relu: bool
 ) -> Variable:
     check_linear(name, x, weight, bias)
-    rows, outputs = as_rows(lower(x)), len(weight)
+    rows, outputs = in_rows(lower(x)), len(weight)
     if needs_padding(rows, weight):
-        y = Linear.apply(*padded_operands(rows, weight, bias), relu)
+        y = Linear.apply(*padded_operands(as_rows(rows), weight, bias), relu)
         y = dense(y.split([outputs, y.shape[1] - outputs], 1)[0]) if outputs % 8 else y
     else:
         y = Linear.apply(rows, weight, bias, relu)
@@ -153,7 +163,7 @@ def needs_padding(x: Variable, weight: Variable) -> bool:
     """Tensor cores are several times slower on rows that are no multiple of 8 long."""
     outputs, inputs = weight.shape
     uneven = bool(outputs % 8 or inputs % 8) and min(outputs, inputs) >= 32
-    return uneven and x.is_cuda and x.dtype in HALVES and len(x) * outputs * inputs >= 2**26
+    return uneven and x.is_cuda and x.dtype in HALVES and x.numel() * outputs >= 2**26
 
 
 def padded_operands(
@@ -183,8 +193,9 @@ def check_linear(
             "features. Check in_features, or the layer that produced the input."
         )
     check_shape(name, "bias", bias, weight.shape[:1])
+    dtype = autocast_dtype(x)
     for parameter in (weight, bias):
-        if parameter is not None and autocast_dtype(parameter) != autocast_dtype(x):
+        if parameter is not None and autocast_dtype(parameter) != dtype:
             raise ArgumentTypeError(
                 f"{name}: the input is {x.dtype}, but a parameter is {parameter.dtype}. "
                 "Convert one with to(), or use mg.autocast."

@@ -10,14 +10,14 @@ from minigrad.autograd.primitives import copied, filled, reduce
 from minigrad.autograd.replaceable import on_arrays
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import DType, bool_, int64, widened
+from minigrad.backend.dtypes import FLOATS, DType, bool_, int64, widened
 from minigrad.backend.errors import ArgumentError
 from minigrad.backend.layouts import inverse, memory_order, repeats
 from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, check_floats
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import maximum, minimum, where
 from minigrad.functional.indexing.subscripts import gather
-from minigrad.functional.shape.views import expand, reshape, squeeze
+from minigrad.functional.shape.views import expand, reshaped, squeeze
 
 __all__ = [
     "all",
@@ -51,15 +51,16 @@ def reduced(function: str, x: Variable, axes: Shape) -> Variable:
 
     It is int64, float32 or float64. The terms are taken in the order in which they lie in memory.
     """
-    dtype = widened(x.dtype) if x.is_floating_point() else int64
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    if x.numel() == 0:
+    array = x.raw_array
+    dtype = widened(array.dtype) if array.dtype in FLOATS else int64
+    kept = tuple([1 if axis in axes else size for axis, size in enumerate(array.shape)])
+    if array.size == 0:
         return filled(kept, 0, dtype, x.device)
-    if kept == x.shape:
+    if kept == array.shape:
         return copied(x, dtype)
-    order, sizes = _arrangement(x.shape, x.raw_array.strides, axes)
-    stored = wrap(x.raw_array.transpose(order), x.raw_storage)
-    stored = stored if stored.is_contiguous() else copied(stored)
+    order, sizes = _arrangement(array.shape, array.strides, axes)
+    stored = wrap(array.transpose(order), x.raw_storage)
+    stored = stored if stored.raw_array.flags.c_contiguous else copied(stored)
     y = reduce(function, wrap(stored.raw_array.reshape(sizes), stored.raw_storage), dtype)
     return wrap(
         y.raw_array.reshape([kept[a] for a in order]).transpose(inverse(order)), y.raw_storage
@@ -120,7 +121,7 @@ def sum_to_size(input: Variable, *size: Any) -> Variable:
     axes = [axis for axis in range(input.ndim) if padded[axis] != input.shape[axis]]
     if len(shape) > input.ndim or {padded[axis] for axis in axes} - {1}:
         raise ArgumentError(f"sum_to_size: shape {shape} does not broadcast to {input.shape}")
-    return reshape(Sum.apply(input, tuple(axes)) if axes else input, shape)
+    return reshaped(Sum.apply(input, tuple(axes)), shape) if axes else input.reshape(shape)
 
 
 def mean(
@@ -239,7 +240,8 @@ def picked(x: Variable, places: Variable, dim: int, keepdim: bool) -> Ranked:
 
 
 def _kept(y: Variable, axes: Shape, keepdim: bool) -> Variable:
-    return y if keepdim else squeeze(y, axes)
+    sizes = enumerate(y.raw_array.shape)
+    return y if keepdim else reshaped(y, tuple([n for axis, n in sizes if axis not in axes]))
 
 
 def count_along(x: Variable, axes: Shape) -> int:

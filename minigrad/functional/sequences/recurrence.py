@@ -65,29 +65,27 @@ class Recurrence(Function):
         ]
         for history, start in zip(states, (*first, first[0]), strict=True):
             assign(_at(history, 0), start)
-        turned, own = lowered.mT, []
+        turned, steps, new = lowered.mT, [], [_at(history, 0) for history in states]
         for t in range(len(shares)):
-            *old, hidden = (_at(history, t) for history in states)
-            own.append(product_forward(hidden, turned, low, shift, False))
-            inputs = [*_gates(_at(shares, t), width), *_gates(own[t], width), *old]
-            compute(kernels.forward, inputs, [_at(history, t + 1) for history in states])
-        ctx.save_for_backward(cell, kernels, shares, weight, bias, lowered, own, states, *first)
+            (*old, hidden), new = new, [_at(history, t + 1) for history in states]
+            own = product_forward(hidden, turned, low, shift, False)
+            steps.append([*_gates(shares, width, t), *_gates(own, width), *old])
+            compute(kernels.forward, steps[t], new)
+        ctx.save_for_backward(cell, kernels, shares, weight, bias, lowered, steps, states, *first)
         return copied(states[0][1:]), *[copied(_at(history, -1)) for history in states[:-1]]
 
     @staticmethod
     def backward(ctx: Context, dy: Variable, *dlast: Variable) -> tuple[Variable | None, ...]:
-        cell, kernels, shares, weight, bias, lowered, own, states, *first = ctx.saved_tensors
+        cell, kernels, shares, weight, bias, lowered, steps, states, *first = ctx.saved_tensors
         if mode.grad_enabled:  # what forward made is outside the graph
             return None, *_step_by_step(cell, [shares, weight, bias, *first], (dy, *dlast))
         low, width, place = shares.dtype, weight.shape[1], shares.raw_array
         dshares = [allocate(shares.shape, low, place) for _ in range(1 if kernels.alike else 2)]
         dstate, dhidden = [widen(x) for x in dlast], shares.new_zeros(dy.shape[1:])
         for t in reversed(range(len(shares))):
-            old = [_at(history, t) for history in states[:-1]]
-            inputs = [*_gates(_at(shares, t), width), *_gates(own[t], width), *old]
-            inputs += [_at(dy, t), dhidden, *dstate]
+            inputs = [*steps[t], _at(dy, t), dhidden, *dstate]
             dstate = [allocate(x.shape, x.dtype, place) for x in dstate]
-            gates = [gate for x in dshares for gate in _gates(_at(x, t), width)]
+            gates = [gate for x in dshares for gate in _gates(x, width, t)]
             compute(kernels.backward, inputs, [*gates, *dstate])
             dhidden = product_forward(_at(dshares[-1], t), lowered, low, None, False)
         rows, (_, _, needs_weight, needs_bias, *_) = as_rows(dshares[-1]), ctx.needs_input_grad
@@ -102,9 +100,9 @@ def _at(x: Variable, step: int) -> Variable:
     return wrap(x.raw_array[step], x.raw_storage)
 
 
-def _gates(x: Variable, width: int) -> list[Variable]:
-    array = x.raw_array
-    return [wrap(array[:, n : n + width], x.raw_storage) for n in range(0, array.shape[1], width)]
+def _gates(x: Variable, width: int, *step: int) -> list[Variable]:
+    array, starts = x.raw_array, range(0, x.raw_array.shape[-1], width)
+    return [wrap(array[*step, :, n : n + width], x.raw_storage) for n in starts]
 
 
 def _step_by_step(

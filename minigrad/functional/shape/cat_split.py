@@ -17,7 +17,7 @@ from minigrad.backend.symbols import conversion
 from minigrad.functional.arguments import axis_of, check_variables
 from minigrad.functional.casting import cast
 from minigrad.functional.mirrors import inherit_layout
-from minigrad.functional.shape.views import atleast_3d, squeeze, unsqueeze
+from minigrad.functional.shape.views import atleast_3d, reshaped, unsqueeze
 
 __all__ = [
     "cat",
@@ -183,7 +183,8 @@ def chunk(input: Variable, chunks: int, dim: int = 0) -> tuple[Variable, ...]:
 
 def unbind(input: Variable, dim: int = 0) -> tuple[Variable, ...]:
     axis, length = _axis_and_length("unbind", input, dim)
-    return tuple(squeeze(x, axis) for x in split(input, [1] * length, axis))
+    shape = input.shape[:axis] + input.shape[axis + 1 :]
+    return tuple([reshaped(x, shape) for x in Split.apply(input, [1] * length, axis)])
 
 
 def _check_pieces(name: str, pieces: Sequence[Variable]) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.function import Context, Function
+from minigrad.autograd.function import Context, Function, ViewFunction
 from minigrad.autograd.primitives import copied
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import namespace
 from minigrad.backend.dtypes import DType, supported
 from minigrad.backend.errors import ArgumentError
-from minigrad.backend.layouts import can_view
+from minigrad.backend.layouts import can_view, inverse
 from minigrad.functional.arguments import (
     Dims,
     Shape,
@@ -46,29 +46,37 @@ __all__ = [
 ]
 
 
-class Reshape(Function):
+class Reshape(ViewFunction):
     @staticmethod
-    def forward(ctx: Context, x: Variable, shape: Shape) -> Variable:
+    def view(x: Variable, shape: Shape) -> Variable:
         array = x.raw_array
-        ctx.shape = array.shape
         if not (array.flags.c_contiguous or can_view(array.shape, array.strides, shape)):
             x = copied(x)
         return wrap(x.raw_array.reshape(shape), x.raw_storage)
+
+    @staticmethod
+    def forward(ctx: Context, x: Variable, shape: Shape) -> Variable:
+        ctx.shape = x.raw_array.shape
+        return Reshape.view(x, shape)
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
         return Reshape.apply(dy, ctx.shape), None
 
 
-class Permute(Function):
+class Permute(ViewFunction):
     @staticmethod
-    def forward(ctx: Context, x: Variable, axes: Shape) -> Variable:
-        ctx.axes = axes
+    def view(x: Variable, axes: Shape) -> Variable:
         return wrap(x.raw_array.transpose(axes), x.raw_storage)
 
     @staticmethod
+    def forward(ctx: Context, x: Variable, axes: Shape) -> Variable:
+        ctx.axes = axes
+        return Permute.view(x, axes)
+
+    @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
-        return Permute.apply(dy, tuple(map(ctx.axes.index, range(dy.ndim)))), None
+        return Permute.apply(dy, inverse(ctx.axes)), None
 
 
 class Expand(Function):
@@ -133,6 +141,8 @@ def flatten(input: Variable, start_dim: int = 0, end_dim: int = -1) -> Variable:
     start, end = axis_of("flatten", start_dim, len(shape)), axis_of("flatten", end_dim, len(shape))
     if start > end:
         raise ArgumentError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    if shape and start == end:
+        return input
     joined = math.prod(shape[start : end + 1])
     return _as_in_pytorch(input, (*shape[:start], joined, *shape[end + 1 :]))
 
@@ -186,10 +196,19 @@ def _each_with_axes(name: str, given: Sequence[Any], longer: Callable[[Shape], S
 
 def as_rows(x: Variable, trailing: int = 1) -> Variable:
     """A matrix whose rows are the last `trailing` axes of x."""
-    split = x.ndim - trailing
+    shape = x.raw_array.shape
+    split = len(shape) - trailing
     if split == trailing == 1:
         return x
-    return reshaped(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
+    return Reshape.apply(x, (math.prod(shape[:split]), math.prod(shape[split:])))
+
+
+def in_rows(x: Variable) -> Variable:
+    """x if `as_rows` is sure to give a view of it, and otherwise `as_rows` of it.
+
+    A Function that takes this, and makes the matrix itself, spares the graph two nodes.
+    """
+    return x if x.raw_array.flags.c_contiguous else as_rows(x)
 
 
 def permute(input: Variable, *order: Any, dims: Sequence[int] = ()) -> Variable:

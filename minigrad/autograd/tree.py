@@ -22,6 +22,8 @@ def is_container(kind: type) -> bool:
 
 def rebuilt(container: Any, change: Callable[[Iterable[Any]], list[Any]]) -> Any:
     """A container of the same kind, with the items that `change` makes of this one's."""
+    if (kind := type(container)) is tuple or kind is list:  # the commonest, and quicker so
+        return kind(change(container))
     return maker_of(container)(change(parts_of(container)))
 
 
@@ -57,8 +59,13 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
 
 
 def variables_in(tree: Any) -> list[Variable]:
-    flatten(tree, leaves := list[Any]())
-    return [x for x in leaves if isinstance(x, Variable)]
+    found = []
+    for x in parts_of(tree) if is_container(tree.__class__) else [tree]:
+        if isinstance(x, Variable):
+            found.append(x)
+        elif is_container(x.__class__):
+            found += variables_in(x)
+    return found
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +25,7 @@ MOST_KEYS = 256  # kinds of arguments with recordings. They share their memory o
 MOST_VARIANTS = 4  # for each of those, such as one for training and one for evaluation
 FEWEST_OPERATIONS = 12  # for a Module inside a compiled call to be worth its own replay
 PATIENCE = 4  # calls that wait for the recorded one's backward pass, before another is recorded
+LATELY = 16  # calls of a Module inside, within which its shapes must return to be recorded
 IDLE_CALLS = 32  # A Module inside that is not used for so many calls is let go.
 
 
@@ -40,6 +41,9 @@ class Budget:
 
     def spend(self) -> None:
         self._left -= 1
+
+    def use_up(self) -> None:
+        self._left = 0
 
     def earn(self, amount: float = 1 / 8) -> None:
         self._left = min(self._left + amount, self._most)
@@ -67,6 +71,7 @@ class Compiled:
         # The shapes that a part is given may follow the data, as an expert's do, and never return.
         self._failures, self._total = Budget(3), Budget(4 if parent else 2 * MOST_KEYS)
         self._by_layout: dict[Hashable, Budget] = {}
+        self._lately: deque[Hashable] = deque(maxlen=LATELY)
         self.deferred = Programs()
         self.parts: dict[int, Part] = {}
         self._calls, self._waits, self._patience = 0, 0, PATIENCE
@@ -94,6 +99,11 @@ class Compiled:
         for (title, *rest), count in alike.items():
             lines += [f"{title}, for each of {count} such Modules" if count > 1 else title, *rest]
         return "\n".join(lines)
+
+    def give_up(self, reason: str) -> None:
+        """Record no call for a long while."""
+        self.obstacle = reason
+        self._failures.use_up()
 
     def is_of_note(self) -> bool:
         return bool(self.obstacle or self._recordings)
@@ -150,6 +160,8 @@ class Compiled:
                 stale = recording
         if stale:
             self.obstacle = f"{next(stale.snapshot.changes(), 'an input')} has changed"
+        if self._is_part and not self._has_met(arguments):
+            return self._defer(args, kwargs)
         if self._failures.allows() & self._total.allows() & self._budget(arguments).allows():
             return self._record(arguments)
         return self._defer(args, kwargs)
@@ -182,6 +194,8 @@ class Compiled:
             )
         except Unrepeatable as reason:
             self._fail(str(reason))
+            if not self._is_part and not self._failures.allows():
+                self._spare_tries(recorder)
             return result
         if self._is_part and recording.size < FEWEST_OPERATIONS:
             self._failures = Budget(0)
@@ -199,6 +213,18 @@ class Compiled:
     def _fail(self, reason: str) -> None:
         self.obstacle = reason
         self._failures.spend()
+
+    def _spare_tries(self, recorder: Recorder) -> None:
+        """The Modules in which this call was interrupted need not each find that out again."""
+        for module, reason in recorder.interrupted.values():
+            if module is not self.function:
+                self._compiled_part(module).give_up(reason)
+
+    def _has_met(self, arguments: Arguments) -> bool:
+        """Whether these layouts came lately. Those that follow the data seldom return."""
+        met = not self._lately or arguments.layouts in self._lately
+        self._lately.append(arguments.layouts)
+        return met
 
     def _budget(self, arguments: Arguments) -> Budget:
         if arguments.layouts not in self._by_layout:
@@ -225,16 +251,25 @@ class Compiled:
         """A Module is compiled once it has outlasted a call, so a passing one costs nothing."""
         if module is self.function:
             return _run(module, *args, **kwargs)
+        part = self._part(module)
+        if part.compiled is None and part.last_call == self._calls:
+            return _run(module, *args, **kwargs)
+        part.last_call = self._calls
+        return (part.compiled or self._compiled_part(module))(*args, **kwargs)
+
+    def _part(self, module: Any) -> Part:
         part = self.parts.get(id(module))
         if part is None or part.module() is not module:
             known = ref(module, partial(_forget, ref(self), id(module)))
             part = self.parts[id(module)] = Part(known, self._calls)
-        if part.compiled is None:
-            if part.last_call == self._calls:
-                return _run(module, *args, **kwargs)
-            part.compiled = Compiled(partial(_run, module), type(module).__name__, self)
-        part.last_call = self._calls
-        return part.compiled(*args, **kwargs)
+        return part
+
+    def _compiled_part(self, module: Any) -> Compiled:
+        part = self._part(module)
+        part.compiled = part.compiled or Compiled(
+            partial(_run, module), type(module).__name__, self
+        )
+        return part.compiled
 
     def _drop_idle_parts(self) -> None:
         """Those that are still in use elsewhere are compiled again at their next call."""

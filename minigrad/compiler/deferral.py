@@ -16,12 +16,13 @@ from minigrad.backend.devices import Device, address, transfer
 from minigrad.backend.kernels import Buffer, Map, View
 from minigrad.backend.layouts import bytes_of
 from minigrad.backend.symbols import Expression
+from minigrad.compiler.passes.chains import in_chains
 from minigrad.compiler.passes.simplifying import simplify
 from minigrad.compiler.program import Memory, Program, programs_of, run_alone
 from minigrad.compiler.recorder import unseen
 from minigrad.compiler.tape import Place, Tape
 
-LONGEST = 256  # operations on a tape, whose inputs all stay alive until it runs
+LONGEST = 8192  # operations on a tape, whose inputs all stay alive until it runs
 MOST_PROGRAMS = 1024
 CREDIT = 256
 
@@ -50,7 +51,8 @@ class Programs:
             return
         if (found := self.known[key]) is None:
             results = [x for x in memory if x not in tape.outside]
-            program = programs_of(simplify(tape.operations, memory), tape.outside, results)[0]
+            operations = simplify(in_chains(tape.operations), memory)
+            program = programs_of(operations, tape.outside, results)[0]
             found = self.known[key] = program, list(numbers)
         program, buffers = found
         program.run(

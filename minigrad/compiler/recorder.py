@@ -48,6 +48,8 @@ class Recorder(Trace):
         self.ran_backward = False
         self.before: dict[object, Callable[[], None]] = {}
         self.after: dict[object, Callable[[], None]] = {}
+        self.interrupted: dict[int, tuple[Any, str]] = {}  # each Module that was running, and why
+        self._modules: list[Any] = []
         self._watcher = Watcher(self.reach)
         self._watched: set[object] = set()
         self._constants: set[Buffer] = set()  # They follow from Python's numbers alone.
@@ -102,11 +104,21 @@ class Recorder(Trace):
             self.interrupt("the host reads a Variable's values")
 
     def interrupt(self, reason: str) -> None:
-        if not self.reach.obstacle:
+        new = [x for x in self._modules if id(x) not in self.interrupted]
+        if new or not self.reach.obstacle:
             frame: Any = inspect.currentframe()
             while frame.f_back and purity.is_core(frame.f_globals.get("__name__")):
                 frame = frame.f_back
-            self.reach.obstacle = f"{reason} ({frame.f_code.co_filename}, line {frame.f_lineno})"
+            reason = f"{reason} ({frame.f_code.co_filename}, line {frame.f_lineno})"
+            self.reach.obstacle = self.reach.obstacle or reason
+            self.interrupted |= {id(x): (x, reason) for x in new}
+
+    def call_module(self, module: Any, args: Any, kwargs: Any) -> Any:
+        self._modules.append(module)
+        try:
+            return module.call_uncompiled(args, kwargs)
+        finally:
+            self._modules.pop()
 
     def reading_grad(self, x: Variable) -> None:
         if x.raw_storage.born < self.began and x not in self.grads_set:

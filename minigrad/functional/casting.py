@@ -81,6 +81,9 @@ def to(
     input: Variable, *targets: Any, device: DeviceLike = None, dtype: DType | None = None
 ) -> Variable:
     """The Variable on a device, in a dtype, or like another Variable; itself if nothing changes."""
+    only = targets[0] if len(targets) == 1 and device is None else None
+    if isinstance(only, np.dtype) and only in SUPPORTED:  # the commonest, and quicker so
+        return cast(input, only)
     device, dtype = destination(*targets, device=device, dtype=dtype)
     if device is not None and device != input.device:
         input = Move.apply(input, device)

@@ -43,6 +43,8 @@ class Slice(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
+        if all(item is None or item is ... or item == ALL for item in ctx.basic):
+            return reshaped(dy, ctx.shape), None
         return Unslice.apply(dy, ctx.basic, ctx.shape), None
 
 

@@ -91,10 +91,7 @@ class FeedForward(nn.Module):
         self.narrow = linear(hidden_width, width, bias=False)
 
     def forward(self, x: Variable) -> Variable:
-        widen, narrow = self.widen, self.narrow
-        if widen._is_plain(nn.Linear) and narrow._is_plain(nn.Linear):
-            return F.feed_forward(x, widen.weight, widen.bias, narrow.weight, narrow.bias)
-        return narrow(widen(x).relu())
+        return self.narrow(self.widen(x).relu())
 
 
 class Join(nn.AddLayerNorm):

@@ -22,22 +22,29 @@ def measure(
     models: list[str], frameworks: list[str], device: str
 ) -> dict[tuple[str, str], dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
-        cells = {
-            (name, framework): subprocess.Popen(
+
+        def start(name: str, framework: str) -> subprocess.Popen[bytes]:
+            settings = {"PLAIN_FRAMEWORK": framework, "PLAIN_DEVICE": device}
+            return subprocess.Popen(
                 [sys.executable, "-m", "benchmarks.plain.cell", name, folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | {"PLAIN_FRAMEWORK": framework, "PLAIN_DEVICE": device},
+                env=os.environ | settings | {"CUPY_CACHE_DIR": str(Path(folder, name))},
             )
-            for name in models
-            for framework in frameworks
-        }
-        for (name, framework), cell in cells.items():
+
+        cells = {(name, kind): start(name, kind) for name in models for kind in frameworks}
+        warm = {}  # A second start of each of ours, which finds its kernels in the cache.
+        for (name, framework), cell in sorted(cells.items(), key=lambda item: item[0][1]):
             while cell.poll() is None and not Path(folder, f"{framework}-{name}").exists():
                 time.sleep(0.2)
+            if framework == "minigrad":
+                warm[name, framework] = start(name, framework)
+        again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
         figures = {}
         for key, cell in cells.items():
             figures[key] = json.loads(cell.communicate(b"\n")[0] or b"{}")
+            if figures[key] and again.get(key):
+                figures[key]["warm_first_steps_s"] = again[key]["first_steps_s"]
             print(*key, json.dumps(figures[key] or "failed"), flush=True)
         return figures
 

@@ -1,6 +1,7 @@
 """One model under one framework: `python -m benchmarks.plain.cell MODEL FOLDER`.
 
 It compiles, says so by a file in the folder, and is timed when a line arrives on standard input.
+If none does, it gives only the figures of its first steps.
 """
 
 import gc
@@ -22,20 +23,24 @@ OURS = NAME == "minigrad"
 MODELS = {name.lower(): x for module in (text, images) for name, x in vars(module).items()}
 
 
+def make_optimizer(model: Any) -> Any:
+    options = {} if OURS or TOY else {"fused": True, "capturable": True}
+    return torch.optim.AdamW(model.parameters(), lr=1e-4, **options)
+
+
+def update(model: Any, optimizer: Any, forward: Any, *batch: Any) -> Any:
+    optimizer.zero_grad()
+    with torch.autocast(torch.bfloat16) if OURS else torch.autocast(DEVICE, torch.bfloat16):
+        loss = forward(*batch)
+    loss.backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    return loss.detach()
+
+
 def steps_of(model: Any, batch: Batch) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each mode's name and a function that makes one update. The first is a compiled one."""
-    options = {} if OURS or TOY else {"fused": True, "capturable": True}
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, **options)
-
-    def step(forward: Any, *batch: Any) -> Any:
-        optimizer.zero_grad()
-        with torch.autocast(torch.bfloat16) if OURS else torch.autocast(DEVICE, torch.bfloat16):
-            loss = forward(*batch)
-        loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        return loss.detach()
-
+    step = partial(update, model, make_optimizer(model))
     if OURS:
         yield "step", partial(torch.compile(partial(step, model)), *batch)
     if OURS or not TOY:
@@ -65,12 +70,12 @@ def memory() -> int:
 def first_steps(step: Callable[[], Any]) -> dict[str, float]:
     """The time and memory of three calls. By the third, our step is replayed."""
     times, sizes = zip(*[(seconds(step, 1), memory()) for _ in range(3)], strict=True)
-    return {"first_steps_s": round(sum(times), 1), "peak_gib": round(max(sizes) / 2**30, 2)}
+    peak, last = (round(size / 2**30, 2) for size in (max(sizes), sizes[-1]))
+    return {"first_steps_s": round(sum(times), 1), "peak_gib": peak, "later_gib": last}
 
 
-def release(model: Any) -> None:
+def release() -> None:
     """Leave the card's memory to the other cells."""
-    model.zero_grad()
     gc.collect()
     if not TOY:
         torch.cuda.empty_cache()
@@ -85,9 +90,12 @@ def main(name: str, folder: Path) -> None:
         model = model.to(memory_format=torch.channels_last)
     batch = model.batch()
     figures = first_steps(next(steps_of(model, batch))[1])
-    release(model)
+    model.zero_grad()
+    release()
     (folder / f"{NAME}-{name}").touch()
-    sys.stdin.readline()
+    if not sys.stdin.readline():
+        print(json.dumps(figures))
+        return
     for mode, step in steps_of(model, batch):
         seconds(step, 3 if TOY or mode == "eager" else 9)
         count = 1 if TOY else 3 if mode == "eager" else 8

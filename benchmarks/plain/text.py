@@ -170,11 +170,11 @@ class EncoderBlock(nn.Module):
 class Encoder(nn.Module):
     """Classifies padded sentences."""
 
-    def __init__(self, vocabulary: int = 30522, width: int = 768) -> None:
+    def __init__(self, vocabulary: int = 30522, width: int = 768, layers: int = 12) -> None:
         super().__init__()
         self.embed, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(512, width)
         self.norm, self.output = nn.LayerNorm(width), nn.Linear(width, 2)
-        self.blocks = nn.ModuleList(EncoderBlock(width) for _ in range(1 if TOY else 12))
+        self.blocks = nn.ModuleList(EncoderBlock(width) for _ in range(1 if TOY else layers))
 
     def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
         x = self.norm(self.embed(ids) + self.positions(torch.arange(ids.shape[1], device=DEVICE)))
@@ -182,8 +182,8 @@ class Encoder(nn.Module):
             x = block(x, (ids != 0)[:, None, None])
         return F.cross_entropy(self.output(x[:, 0].tanh()), labels)
 
-    def batch(self, length: int = 128) -> Batch:
-        rows = 2 if TOY else 64
+    def batch(self, length: int = 128, rows: int = 64) -> Batch:
+        rows = 2 if TOY else rows
         lengths = torch.randint(length // 2 + 1, length + 1, (rows, 1), device=DEVICE)
         real = torch.arange(length, device=DEVICE) < lengths
         return [tokens(30522, rows, length) * real, tokens(3, rows) - 1]

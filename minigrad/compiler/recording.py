@@ -21,6 +21,7 @@ from minigrad.compiler.backward import Backward, spent
 from minigrad.compiler.graphs import Player, Workspace
 from minigrad.compiler.inputs import Inputs
 from minigrad.compiler.nodes import attach_spent
+from minigrad.compiler.passes.epilogues import with_epilogues
 from minigrad.compiler.passes.simplifying import simplify, without_dead
 from minigrad.compiler.program import Memory, Program, array_of, bytes_at, programs_of, variable_of
 from minigrad.compiler.recorder import Recorder
@@ -131,7 +132,10 @@ class Recording:
     @cached_property
     def programs(self) -> list[Program]:
         results = [*self.results, *(self.backward.results if self.backward else ())]
-        operations = simplify(vars(self).pop("operations"), {*self.outside, *results})
+        kept = {*self.outside, *results}
+        operations = simplify(
+            with_epilogues(vars(self).pop("operations"), self.numbers, kept), kept
+        )
         return programs_of(operations, self.outside, results)
 
     @cached_property

@@ -5,6 +5,7 @@ import pytest
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import nn, optim
+from minigrad.compiler.passes import epilogues
 from programs import replays
 
 
@@ -155,3 +156,27 @@ def test_logits_are_overwritten_only_if_nothing_needs_them(keeps_logits, device)
     for _ in range(3):
         assert all(map(mg.equal, compiled(), step()))
     assert "2 replay(s)" in mg.compile_report(compiled)
+
+
+@pytest.mark.parametrize("also_reads", ["nothing", "before", "after", "edits"])
+def test_a_relu_joins_the_products_beside_it(also_reads, device, monkeypatch):
+    if device == "cpu":  # where the formulas stand in for the kernels
+        monkeypatch.setattr(epilogues, "_pays", lambda *given: True)
+    widen, narrow = nn.Linear(64, 512).to(device), nn.Linear(512, 64).to(device)
+    x = mg.randn(4, 256, 64, device=device)
+
+    def step():
+        with mg.autocast(mg.bfloat16):
+            before = widen(x)
+            after = (before.mul_(2) if also_reads == "edits" else before).relu()
+            y = narrow(after).float().square().sum()
+        y = y + {"before": before, "after": after}.get(also_reads, y).float().sum()
+        return mg.grad(y, [*widen.parameters(), *narrow.parameters()])
+
+    compiled = mg.compile(step)
+    for _ in range(3):
+        assert all(map(mg.equal, compiled(), step()))
+    report = mg.compile_report(compiled) + "\n"
+    assert ("product with ReLU\n" in report) == (also_reads in ("nothing", "after"))
+    if device == "cpu" or mg.cuda.get_device_capability()[0] == 9:
+        assert ("ReLU's gradient" in report) == (also_reads != "after")

@@ -1,5 +1,6 @@
 """From a tape's operations to the steps of a program. No pass changes a bit of any result.
 
-They run in this order: `simplifying`, `inlining`, `grouping`, `streams`. They may import
-`compiler.tape` and `backend`.
+A recorded call goes through `epilogues`, `simplifying`, `inlining`, `grouping` and `streams`.
+Deferred work begins with `chains`, and has no `epilogues` or `streams`. They may import
+`compiler.tape` and the layers below the compiler.
 """

@@ -127,7 +127,7 @@ def _promoted(
     if function not in SPELLINGS or (function == "power" and dtype not in dtypes.FLOATS):
         return _unfused(function, dtype, *operands)
     types = [x.raw_array.dtype if isinstance(x, Variable) else None for x in operands]
-    expression = _one_step(function, dtype, given, *types)
+    expression = one_step(function, dtype, given, *types)
     # Beside integers, the size of a Python int may decide the type, or be an error.
     values_matter = (
         int in map(type, operands) and result_type(*operands[given:]) not in dtypes.FLOATS
@@ -159,7 +159,7 @@ def _holding_numbers(name: str, function: str, dtype: DType, operands: Sequence[
 
 
 @cache
-def _one_step(function: str, dtype: DType, given: int, *types: DType | None) -> Expression:
+def one_step(function: str, dtype: DType, given: int, *types: DType | None) -> Expression:
     inputs = [Symbol(dtypes.widened(dtype) if own is None else own) for own in types]
     return Expression(inputs, [_step(function, inputs, dtype, given)])
 

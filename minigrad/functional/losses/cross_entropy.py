@@ -1,5 +1,6 @@
 """Cross-entropy from logits, and from the hidden states that the logits are a product of."""
 
+import math
 from typing import Any, NamedTuple
 
 from minigrad.autograd.engine import grad
@@ -150,7 +151,7 @@ def _rows_at_once(weight: Variable) -> int:
     logits = LOGITS_AT_ONCE
     if not weight.is_cuda:
         logits = min(logits, max(LOGITS_ON_A_CPU, weight.numel()))
-    return 1 << max(logits // len(weight), 1).bit_length() - 1
+    return 2 ** max(round(math.log2(logits / len(weight))), 0)
 
 
 @with_older_keywords

@@ -72,7 +72,7 @@ class Module(ModuleHooks):
     def _is_plain(self, kind: type) -> bool:
         """Whether calling this Module runs `kind.forward` and nothing else.
 
-        Only then may a model use a fused operation in place of the call.
+        Run folders of format 1 may hold a copy of a Transformer that asks this.
         """
         return type(self) is kind and not self._attached_hooks and "forward" not in vars(self)
 

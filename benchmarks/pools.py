@@ -2,7 +2,9 @@
 
 
 def reserved_bytes() -> int:
-    """What CuPy's default pool holds, which includes the memory of the CUDA graphs."""
+    """What CuPy's default pool holds, and the memory of the CUDA graphs."""
     import cupy
 
-    return cupy.get_default_memory_pool().total_bytes()
+    from minigrad.cuda.regions import filled_bytes
+
+    return cupy.get_default_memory_pool().total_bytes() + filled_bytes()

@@ -8,7 +8,6 @@ import numpy as np
 
 import minigrad as mg
 import minigrad.functional as F
-from benchmarks.pools import reserved_bytes
 from benchmarks.workloads import (
     CLASSES,
     DROPOUT,
@@ -140,8 +139,10 @@ def measure(job: Job) -> Stage:
     figures = {"warm_start_s": job.age()}
     training.run(batches[1:2])
     # Pools only grow, except when the default one is emptied before a graph is recorded.
-    reserved = reserved_bytes() if job.gpu else 0
+    reserved = mg.cuda.memory_reserved() if job.gpu else 0
     yield figures | {"warm_up_s": round(first + seconds(partial(training.run, batches)), 1)}
 
     figures = speed(partial(training.run, batches), sum(n for _, n in batches), len(batches))
-    yield figures | ({"reserved_gib": gib(max(reserved, reserved_bytes()))} if job.gpu else {})
+    yield figures | (
+        {"reserved_gib": gib(max(reserved, mg.cuda.memory_reserved()))} if job.gpu else {}
+    )

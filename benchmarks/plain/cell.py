@@ -17,7 +17,6 @@ from typing import Any
 
 from benchmarks.plain import images, text
 from benchmarks.plain.framework import DEVICE, NAME, TOY, Batch, nn, torch
-from benchmarks.pools import reserved_bytes
 
 OURS = NAME == "minigrad"
 MODELS = {name.lower(): x for module in (text, images) for name, x in vars(module).items()}
@@ -64,7 +63,7 @@ def seconds(step: Callable[[], Any], count: int) -> float:
 
 def memory() -> int:
     """What the allocators hold."""
-    return 0 if TOY else reserved_bytes() if OURS else torch.cuda.max_memory_reserved()
+    return 0 if TOY else torch.cuda.memory_reserved() if OURS else torch.cuda.max_memory_reserved()
 
 
 def first_steps(step: Callable[[], Any]) -> dict[str, float]:

@@ -168,6 +168,7 @@ class Compiled:
 
     def _record(self, arguments: Arguments) -> Any:
         on_host("a compiled call is recorded")
+        self.workspace.sleep()
         self._total.spend()
         self._budget(arguments).spend()
         recorder, modes = Recorder(), mode.key()

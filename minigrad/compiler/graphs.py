@@ -44,7 +44,8 @@ class Workspace:
         if self._scratch is None or size > 1.05 * self._scratch_bytes:
             for player in self.players:
                 player.graphs.clear()
-            self._scratch, self._scratch_bytes = Scratch(), size
+            self._scratch = None  # first, so that both never exist at once
+            self._scratch, self._scratch_bytes = Scratch(size), size
         return self._scratch
 
     def block(self, role: Any, size: int) -> Any:
@@ -55,10 +56,17 @@ class Workspace:
         free = next((n for n, block in enumerate(blocks) if block.is_free()), len(blocks))
         if free == BLOCKS:
             return None
-        if free == len(blocks) or blocks[free].size < size:
+        if free == len(blocks) or blocks[free].capacity < size:
             del blocks[free : free + 1]  # first, so that both never exist at once
             blocks.insert(free, Block(size))
+        blocks[free].wake(size)
         return blocks[free]
+
+    def sleep(self) -> None:
+        """Leave the memory that is not lent out to eager code, until a graph next needs it."""
+        for memory in (self._scratch, *[x for blocks in self._blocks.values() for x in blocks]):
+            if memory is not None:
+                memory.sleep()
 
 
 class Player:
@@ -101,7 +109,7 @@ class Player:
             memory = self._state | inputs
             self.program.run(memory, self._numbers)
             return memory, False
-        lent = self._places(block.lend())
+        lent = self._places(block.lend(self._size))
         for views in self._copied.values():
             _copy(views, inputs, lent)
         graph.launch()

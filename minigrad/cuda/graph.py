@@ -5,14 +5,15 @@ import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import cupy
 
 from minigrad.backend.devices import Array
+from minigrad.cuda.regions import Region
 
 BRANCHES = 4
+LARGE = 2**26  # bytes. Less is not worth handing between graphs and eager code.
 
 
 class Branch:
@@ -35,59 +36,97 @@ class Branch:
 
 
 class Scratch:
-    """Memory and streams for graphs that never run at the same time."""
+    """Memory and streams for graphs that never run at the same time. They need about `size`."""
 
-    def __init__(self) -> None:
-        _usual_pool().free_all_blocks()
+    def __init__(self, size: int) -> None:
+        _free_cached_memory()
         # A graph keeps using what it allocated and freed, so only other graphs may be given that.
-        # A pool gives back its free blocks when memory runs out, so the blocks are also held here.
-        blocks: list[Any] = []
-        self.pool = cupy.cuda.MemoryPool(partial(_borrow, cupy.cuda.get_current_stream(), blocks))
+        self._arena = _Arena(4 * size + 2**30)
+        self.pool = cupy.cuda.MemoryPool(self._arena.allocate)
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.branches = [Branch() for _ in range(BRANCHES)]
-        weakref.finalize(self, _give_back, self.pool, blocks).atexit = False
+        weakref.finalize(self, _give_back, self.pool, self._arena).atexit = False
+
+    def sleep(self) -> None:
+        """Give the memory back until a graph next needs it."""
+        _empty(self._arena.region)
+
+    def wake(self) -> None:
+        _fill(self._arena.region, self._arena.used)
 
 
-_usual_pool = cupy.get_default_memory_pool
+class _Arena:
+    """Hands out a Region piece by piece, and ordinary memory should the Region be too small."""
+
+    def __init__(self, capacity: int) -> None:
+        self.region, self.used = Region(capacity), 0
+        self.others: list[Any] = []  # A pool drops its free blocks when memory runs out.
+
+    def allocate(self, size: int) -> Any:
+        if self.used + size > self.region.capacity:
+            self.others.append(cupy.cuda.Memory(size))
+            return cupy.cuda.MemoryPointer(self.others[-1], 0)
+        self.region.fill(self.used + size)
+        self.used += size
+        return self.region.pointer(self.used - size, size, self.region)
 
 
-def _borrow(stream: Any, blocks: list[Any], size: int) -> Any:
-    """From the usual pool, so that the gaps which eager code has left between arrays are filled."""
-    with stream:
-        blocks.append(_usual_pool().malloc(size))
-    return blocks[-1]
-
-
-def _give_back(pool: Any, blocks: list[Any]) -> None:
+def _give_back(pool: Any, arena: _Arena) -> None:
     pool.free_all_blocks()
-    blocks.clear()
-    _usual_pool().free_all_blocks()
+    arena.others.clear()
+    arena.region.empty()
 
 
 class Block:
-    """Memory for a graph's inputs and results, which can be lent out."""
+    """Memory for a graph's inputs and results, which can be lent out. A large one can grow."""
 
     def __init__(self, size: int) -> None:
-        if size > 2**26:
-            _usual_pool().free_all_blocks()
-        self.size, self.memory = size, cupy.ndarray(size, "uint8", _usual_pool().malloc(size))
+        self._region = Region(8 * size) if size >= LARGE // 4 else None
+        self.capacity = self._region.capacity if self._region else size
+        pointer = self._region and self._region.pointer(0, self.capacity, self._region)
+        self.memory = cupy.ndarray(self.capacity, "uint8", pointer)
         self.address = self.memory.data.ptr
         self._loan: Callable[[], object] = lambda: None
 
     def is_free(self) -> bool:
         return self._loan() is None
 
-    def lend(self) -> Array:
-        """The memory. The Block is free again once no array uses what this returns."""
+    def sleep(self) -> None:
+        if self._region and self.is_free():
+            _empty(self._region)
+
+    def wake(self, size: int) -> None:
+        """Have memory for so many bytes."""
+        if self._region:
+            _fill(self._region, size)
+
+    def lend(self, size: int) -> Array:
+        """The first bytes. The Block is free again once no array uses what this returns."""
         loan = _Loan(self.memory)
         self._loan = weakref.ref(loan)
-        lent = cupy.cuda.UnownedMemory(self.address, self.size, loan, self.memory.device.id)
-        return cupy.ndarray(self.size, "uint8", cupy.cuda.MemoryPointer(lent, 0))
+        lent = cupy.cuda.UnownedMemory(self.address, size, loan, self.memory.device.id)
+        return cupy.ndarray(size, "uint8", cupy.cuda.MemoryPointer(lent, 0))
 
 
 @dataclass
 class _Loan:
     memory: Array
+
+
+def _empty(region: Region) -> None:
+    if region.filled >= LARGE:
+        region.empty()
+
+
+def _fill(region: Region, size: int) -> None:
+    if size > region.filled:
+        if size - region.filled >= LARGE or cupy.cuda.runtime.memGetInfo()[0] < 2 * LARGE:
+            _free_cached_memory()
+        region.fill(size)
+
+
+def _free_cached_memory() -> None:
+    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def offering(places: list[Array]) -> AbstractContextManager[object]:
@@ -106,6 +145,7 @@ class Graph:
 
     def __init__(self, function: Callable[[list[Branch]], None], scratch: Scratch) -> None:
         self._scratch = scratch
+        scratch.wake()
         collecting = gc.isenabled()
         gc.disable()  # collecting another graph would free memory, which a capture forbids
         try:
@@ -122,6 +162,7 @@ class Graph:
                 gc.enable()
 
     def launch(self) -> None:
+        self._scratch.wake()
         self._graph.launch(cupy.cuda.get_current_stream())
 
 

@@ -71,11 +71,20 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
-    return _cupy(device).get_default_memory_pool().used_bytes() if count_gpus() else 0
+    return _pooled(device, "used_bytes")
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
-    return _cupy(device).get_default_memory_pool().total_bytes() if count_gpus() else 0
+    return _pooled(device, "total_bytes")
+
+
+def _pooled(device: DeviceLike, measure: str) -> int:
+    """One of the measures of CuPy's pool, and with it the memory of the compiled graphs."""
+    if not count_gpus():
+        return 0
+    from minigrad.cuda.regions import filled_bytes
+
+    return getattr(_cupy(device).get_default_memory_pool(), measure)() + filled_bytes()
 
 
 def empty_cache() -> None:

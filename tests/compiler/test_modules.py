@@ -3,6 +3,7 @@
 import copy
 import gc
 import weakref
+from functools import partial
 
 import pytest
 
@@ -197,17 +198,37 @@ def test_a_dropped_module_is_freed_without_the_collector(device):
 
 @pytest.mark.gpu
 def test_a_dropped_function_gives_its_memory_back():
-    import cupy
+    from minigrad.cuda.regions import filled_bytes
 
-    def free_after_a_try():
-        weight = nn.Parameter(mg.ones(2048, 2048, device="cuda"))
-        step = mg.compile(lambda x: (x @ weight @ weight).sum().backward())
-        for _ in range(4):
-            weight.grad = None
-            step(mg.ones(16384, 2048, device="cuda"))
-        return step._compiled.workspace._scratch.pool
-
-    pool = free_after_a_try()
     gc.collect()
-    cupy.cuda.Device().synchronize()
-    assert pool.total_bytes() == 0
+    before, weight = filled_bytes(), nn.Parameter(mg.ones(2048, 2048, device="cuda"))
+    step = mg.compile(lambda x: (x @ weight @ weight).sum().backward())
+    for _ in range(4):
+        weight.grad = None
+        step(mg.ones(16384, 2048, device="cuda"))
+    assert filled_bytes() > before + 2**27
+    step = weight.grad = None
+    gc.collect()
+    assert filled_bytes() == before
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("whole", [False, True])
+def test_graphs_leave_their_memory_to_a_recording_and_then_run_again(whole):
+    from minigrad.cuda.regions import filled_bytes
+
+    gc.collect()
+    before = filled_bytes()
+    model = nn.Sequential(nn.Linear(64, 4096), nn.Tanh(), nn.Linear(4096, 64)).to("cuda")
+
+    def gradients(forward, x):
+        return mg.grad(forward(x).square().sum(), list(model.parameters()))
+
+    plain = partial(gradients, model)
+    compiled = mg.compile(plain) if whole else partial(gradients, mg.compile(model))
+    held = []
+    for rows in (8192, 8192, 8192, 8000, 8192, 8000, 9000, 9000, 8192):
+        x = mg.randn(rows, 64, device="cuda")
+        assert all(map(mg.equal, compiled(x), plain(x)))
+        held.append(filled_bytes() - before)
+    assert max(held[3], held[6]) + 2**26 < min(held[2], held[4], held[8])

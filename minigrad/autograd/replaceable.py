@@ -149,6 +149,9 @@ def _routines() -> dict[str, Callable[..., Any]]:
     return replacements.routines
 
 
+_only_ints = {int}.issuperset  # A shape need not be rebuilt.
+
+
 def _arrays(values: Iterable[Any]) -> list[Any]:
     """The values with an array for each Variable, at any depth."""
     arrays = []
@@ -161,7 +164,7 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
             if x._requires_grad and mode.grad_enabled:
                 raise Unneeded("its graph is being recorded")
             x = x.raw_array
-        elif is_container(x.__class__):
+        elif is_container(x.__class__) and not (type(x) is tuple and _only_ints(map(type, x))):
             x = rebuilt(x, _arrays)
         arrays.append(x)
     return arrays

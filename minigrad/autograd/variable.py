@@ -33,6 +33,7 @@ from minigrad.backend.dtypes import DType
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.backend.layouts import allocation_of, bytes_of, view_of
 from minigrad.backend.quiet import is_quiet
+from minigrad.backend.reporting_array import ReportingArray
 
 if TYPE_CHECKING:
     from minigrad.autograd.function import Context
@@ -127,12 +128,14 @@ class Variable(Methods):
     def array(self, value: Array | Variable) -> None:
         if value is self.raw_array:  # `x.array -= step` has made its edit already
             self.raw_storage.count_edit()
+            self._carry_edit()
             return
         if not isinstance(value, Variable) or type(value.raw_array) is not type(self.raw_array):
             value = Variable(value, dtype=self.dtype, device=self.device)
         if value.shape != self.shape:
             raise ArgumentError(f"array: cannot copy shape {value.shape} into shape {self.shape}")
         self._overwrite(value)
+        self._carry_edit()
 
     @property
     def data(self) -> Variable:
@@ -262,10 +265,15 @@ class Variable(Methods):
 
         It works for any Variable, as PyTorch's does with `force`.
         """
-        if not self.is_cuda:
-            on_host("the host reads a Variable's values")
-            self.raw_storage.exposed = True
-        return self._on_host()
+        if self.is_cuda:
+            return self._on_host()
+        on_host("the host reads a Variable's values")
+        self.raw_storage.exposed = True
+        if self.raw_storage.layout is None:
+            return self._on_host()
+        array = self._on_host().view(ReportingArray)
+        array.report = self.detach()._carry_edit
+        return array
 
     def item(self) -> Any:
         if self.numel() != 1:

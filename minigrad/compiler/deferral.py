@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from minigrad.autograd import threads
+from minigrad.autograd.modes import mode
 from minigrad.autograd.primitives import Primitive, compute_now, reduce_now
 from minigrad.autograd.trace import Trace
 from minigrad.autograd.variable import Variable, wrap
@@ -76,7 +77,11 @@ class Direct(Trace):
         reduce_now(function, x, y)
 
     def call(self, primitive: Primitive, args: tuple[Any, ...]) -> Any:
-        return unseen.call(primitive.run, *args)
+        try:  # `unseen` would do, but a step that comes here is short of the host's time.
+            mode.trace = None
+            return primitive.run(*args)
+        finally:
+            mode.trace = self
 
     def move(self, x: Variable, device: Device) -> Variable:
         return wrap(transfer(x.raw_array, device))

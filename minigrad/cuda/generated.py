@@ -51,16 +51,12 @@ def launches(kernels: Sequence[Kernel]) -> list[Launch]:
 def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
     if not outputs[0].size:
         return
-    values, layouts = (
-        [],
-        list[Any](),
-    )  # One loop fills both for speed, as most operations come here.
-    for x in (*inputs, *outputs):
+    values = *inputs, *outputs
+    layouts: list[Any] = []
+    for x in values:
         if type(x) is empty:
-            values.append(first := x.data.ptr)
-            layouts.append((x.shape, x.strides, x.dtype, first % 16 == 0))
+            layouts.append((x.shape, x.strides, x.dtype, x.data.ptr % 16 == 0))
         else:
-            values.append(x)
             layouts.append(None)
     start, pointers, numbers = _elementwise(expression, *layouts)
     given = [kind(values[n]) for n, kind in numbers] if numbers else ()
@@ -82,13 +78,13 @@ def _reduce_to(function: str, x: Array, address: int, dtype: DType) -> None:
         _reduce_to(function, slices, address, dtype)
 
 
-@lru_cache(maxsize=2**13)
+@lru_cache(maxsize=2**15)
 def _elementwise(expression: Expression, *layouts: Any) -> tuple[Start, list[int], list[Any]]:
     written, threads, sizes = eager.elementwise(expression, layouts)
     return _start(written.writer, threads, sizes), written.pointers, _numbers(written.writer)
 
 
-@lru_cache(maxsize=2**12)
+@lru_cache(maxsize=2**13)
 def _reduction(
     function: str, shape: Ints, source: DType, aligned: bool, target: DType
 ) -> tuple[Start, int]:

@@ -98,6 +98,8 @@ def as_matrix(x: Array) -> Array:
 def by_value(layout: str, *fields: float | bytes) -> Array:
     """A kernel's struct argument, laid out as `struct.pack` does it."""
     packed = struct.pack(layout, *fields)
+    if len(packed) <= 8:  # CuPy takes less time over an int, which has the same bytes.
+        return int.from_bytes(packed, "little", signed=True)
     return np.frombuffer(packed, _opaque(len(packed)))
 
 

@@ -24,7 +24,9 @@ def axis_of(name: str, dim: int, ndim: int) -> int:
 
 def axes_of(name: str, dim: Dims, ndim: int) -> Shape:
     """The axes that `dim` lists, in rising order; all of them for None or an empty list."""
-    dims = dim if isinstance(dim, Sequence) else () if dim is None else (dim,)
+    if type(dim) is int and ndim:  # the commonest, and quicker so
+        return (axis_of(name, dim, ndim),)
+    dims = dim if isinstance(dim, (tuple, Sequence)) else () if dim is None else (dim,)
     axes = sorted(axis_of(name, d, ndim) for d in dims)
     if len(set(axes)) < len(axes):
         raise ArgumentError(f"{name}: dim {dim} names an axis twice")

@@ -104,6 +104,12 @@ def overwrite(x: Variable, source: Variable) -> None:
     assign(x, copied(source) if shared else source)
 
 
+def carry_edit(x: Variable) -> None:
+    """After x's array has been written to from outside, bring its mirrors up to date."""
+    if x.raw_storage.layout is not None:
+        using(grad_enabled=False).call(_update_mirrors, x.raw_storage.layout, None)
+
+
 def _update_mirrors(layout: Layout, origin: Mirror | None) -> None:
     """Carry an edit to all that mirrors this memory, except to where it has just come from."""
     pairs = [(mirror, mirror.copy, mirror.source) for mirror in layout.copies]

@@ -307,6 +307,7 @@ class Methods:
     fill_ = inplace.fill_
     _rejoin = inplace.rejoin
     _overwrite = inplace.overwrite
+    _carry_edit = inplace.carry_edit
     _copy = casting.contiguous_copy
     add_ = __iadd__ = _unsaved(arithmetic.add)
     sub_ = __isub__ = _unsaved(arithmetic.sub)

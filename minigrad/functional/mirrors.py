@@ -73,9 +73,12 @@ def _translated(strides: Ints, axes: Axes) -> Ints:
 
 
 def is_contiguous_in_pytorch(x: Variable) -> bool:
-    array = x.raw_array
-    steps = [step for _, step in runs(array.shape, pytorch_strides(x))]
-    return 0 in array.shape or steps in ([], [array.itemsize])
+    return _is_contiguous(x.raw_array.shape, pytorch_strides(x), x.raw_array.itemsize)
+
+
+@lru_cache(maxsize=4096)
+def _is_contiguous(shape: Ints, strides: Ints, itemsize: int) -> bool:
+    return 0 in shape or [step for _, step in runs(shape, strides)] in ([], [itemsize])
 
 
 def mark_contiguous_in_pytorch(y: Variable) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing.reduction
+import pickle
 
 import numpy as np
 import pytest
@@ -111,3 +112,33 @@ def test_the_last_write_to_a_row_wins(device):
     x = mg.zeros(3, 2, device=device)
     x[mg.tensor([0, -1, 0], device=device)] = mg.arange(6.0, device=device).view(3, 2)
     assert x.tolist() == [[4, 5], [0, 0], [2, 3]]
+
+
+WRITES = {
+    "item": lambda a: a.__setitem__(0, 7),
+    "view": lambda a: a[:1].T.fill(7),
+    "operator": lambda a: a.__imul__(2),
+    "out": lambda a: np.clip(a, -0.1, 0.1, out=a),
+    "copyto": lambda a: np.copyto(a, 7),
+    "at": lambda a: np.add.at(a, [0, 0], 7),
+    "variable": lambda a: mg.from_numpy(a).add_(7),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("through", [0, 1])
+def test_a_write_by_numpy_reaches_an_image_and_its_flat_view(write, through):
+    image = mg.functional.conv2d(mg.randn(2, 3, 4, 4), mg.randn(5, 3, 1, 1))
+    pair = image, image.flatten(1)
+    WRITES[write](expected := np.array(pair[through].tolist(), np.float32))
+    WRITES[write](array := pair[through].numpy())
+    assert [x.flatten().tolist() for x in pair] == [expected.flatten().tolist()] * 2
+    assert type(array + 1) is type(pickle.loads(pickle.dumps(array))) is np.ndarray
+
+
+def test_assigning_to_a_flat_views_array_reaches_the_image():
+    image = mg.functional.conv2d(mg.randn(2, 3, 4, 4), mg.randn(5, 3, 1, 1))
+    flat = image.flatten(1)
+    flat.array = np.ones(flat.shape)
+    flat.array *= 3
+    assert (image == 3).all()

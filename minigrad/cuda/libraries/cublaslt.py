@@ -161,7 +161,7 @@ class Plan:
             )  # fmt: skip
 
 
-plan = lru_cache(maxsize=2**13)(Plan)
+plan = lru_cache(maxsize=2**14)(Plan)
 _algorithm = lru_cache(maxsize=2**13)(Algorithm)
 _launching = threading.Lock()  # Threads share an operation, which holds the address of the bias.
 

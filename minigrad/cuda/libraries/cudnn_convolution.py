@@ -32,10 +32,10 @@ class Plan(NamedTuple):
     def run(self, *arrays: Array) -> None:
         cudnn, handle = frontend()
         cudnn.set_stream(handle, cupy.cuda.get_current_stream().ptr)
-        workspace = cupy.empty(self.workspace_bytes, dtypes.uint8)
+        workspace = cupy.cuda.alloc(self.workspace_bytes)
         pointers = {t: x.data.ptr for t, x in zip(self.tensors, arrays, strict=True)}
         report("launch")
-        self.graph.execute(pointers, workspace.data.ptr, handle)
+        self.graph.execute(pointers, workspace.ptr, handle)
 
 
 @cache  # never evicted: a graph that recorded a plan runs its code

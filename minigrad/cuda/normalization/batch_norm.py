@@ -1,10 +1,12 @@
 """Batch norm over (rows, channels), with the residual sum and the ReLU that may follow it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import uint8, widened
+from minigrad.backend.dtypes import DType, uint8, widened
+from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense
 from minigrad.cuda.launching import (
@@ -23,12 +25,12 @@ MOST_LANES = 32
 
 
 class Passes:
-    """The kernels for x, and the grid in which they go over it."""
+    """The kernels for an x of this shape, and the grid in which they go over it."""
 
-    def __init__(self, x: Array, add: bool = False, relu: bool = False) -> None:
-        self.rows, self.channels = x.shape
-        self.real = widened(x.dtype)
-        self.pack = min(pack_size(self.channels), 16 // x.itemsize)
+    def __init__(self, shape: Ints, dtype: DType, add: bool = False, relu: bool = False) -> None:
+        self.rows, self.channels = shape
+        self.real = widened(dtype)
+        self.pack = min(pack_size(self.channels), 16 // dtype.itemsize)
         packs = max(self.channels // self.pack, 1)
         lanes = min(2 ** (packs - 1).bit_length(), MOST_LANES)
         across, depth = ceil_div(packs, lanes), THREADS // lanes
@@ -37,7 +39,7 @@ class Passes:
         self._launch = (across, self.slices), (lanes, depth)
         self._kernels = program(
             "normalization/batch_norm",
-            T=x.dtype,
+            T=dtype,
             Real=self.real,
             PACK=self.pack,
             LANES=lanes,
@@ -57,17 +59,20 @@ class Passes:
         self._kernels.each(f"finish_{name}", 32 * self.channels, *arguments)
         return results
 
-    def describe(self, eps: float, *vectors: Array | None) -> Array:
-        """The kernels' Channels. It points into arrays that live as long as this object."""
-        self._vectors = [dense(vector, self.real) for vector in vectors]
-        return by_value("4Qd", *[0 if v is None else v.data.ptr for v in self._vectors], eps)
+
+passes_for = lru_cache(maxsize=1024)(Passes)
+
+
+def _channels(vectors: Sequence[Array | None], eps: float) -> Array:
+    """The kernels' Channels. The vectors must live until they have been launched."""
+    return by_value("4Qd", *[0 if v is None else v.data.ptr for v in vectors], eps)
 
 
 @replaces("batch_statistics")
 def batch_statistics(
     x: Array, running: Sequence[Array] | None, momentum: float
 ) -> tuple[Array, Array]:
-    passes = Passes(x)
+    passes = passes_for(x.shape, x.dtype)
     updated = [dense(vector, passes.real) for vector in running or (None, None)]
     statistics = passes.reduce("statistics", [dense(x)], *updated, float(momentum), len(x))
     for vector, copy in zip(running or (), updated, strict=False):
@@ -86,10 +91,11 @@ def batch_norm_forward(
     eps: float,
     relu: bool,
 ) -> tuple[Array, Array | None]:
-    passes = Passes(x, residual is not None, relu)
+    passes = passes_for(x.shape, x.dtype, residual is not None, relu)
     y = empty(x.shape, x.dtype)
     gates = empty(x.size // passes.pack, uint8) if relu else None
-    channels = passes.describe(eps, *statistics, weight, bias)
+    vectors = [dense(v, passes.real) for v in (*statistics, weight, bias)]
+    channels = _channels(vectors, eps)
     passes.over_rows("batch_norm_forward", dense(x), dense(residual), channels, y, gates)
     return y, gates
 
@@ -107,8 +113,9 @@ def batch_norm_backward(
     needs_residual: bool,
 ) -> tuple[Array | None, ...]:
     require(y is None or gates is not None, "the forward pass ran without its kernel")
-    passes = Passes(x, needs_residual, y is not None)
-    inputs = dense(dy), dense(x), gates, passes.describe(eps, *statistics, weight, None)
+    passes = passes_for(x.shape, x.dtype, needs_residual, y is not None)
+    vectors = [dense(v, passes.real) for v in (*statistics, weight, None)]
+    inputs = dense(dy), dense(x), gates, _channels(vectors, eps)
     dweight, dbias = passes.reduce("gradients", inputs)
     dx = empty(x.shape, x.dtype)
     dresidual = empty(x.shape, x.dtype) if needs_residual else None

@@ -53,29 +53,37 @@ def reduced(function: str, x: Variable, axes: Shape) -> Variable:
     """
     array = x.raw_array
     dtype = widened(array.dtype) if array.dtype in FLOATS else int64
-    kept = tuple([1 if axis in axes else size for axis, size in enumerate(array.shape)])
+    kept, order, sizes, stored = _arrangement(array.shape, array.strides, axes)
     if array.size == 0:
         return filled(kept, 0, dtype, x.device)
     if kept == array.shape:
         return copied(x, dtype)
-    order, sizes = _arrangement(array.shape, array.strides, axes)
-    stored = wrap(array.transpose(order), x.raw_storage)
-    stored = stored if stored.raw_array.flags.c_contiguous else copied(stored)
-    y = reduce(function, wrap(stored.raw_array.reshape(sizes), stored.raw_storage), dtype)
-    return wrap(
-        y.raw_array.reshape([kept[a] for a in order]).transpose(inverse(order)), y.raw_storage
-    )
+    x = wrap(array.transpose(order), x.raw_storage) if order else x
+    x = x if x.raw_array.flags.c_contiguous else copied(x)
+    y = reduce(function, wrap(x.raw_array.reshape(sizes), x.raw_storage), dtype)
+    array = y.raw_array.reshape(stored)
+    return wrap(array.transpose(inverse(order)) if order else array, y.raw_storage)
+
+
+class Arrangement(NamedTuple):
+    kept: Shape  # the result's shape
+    order: Shape  # of the axes, with the reduced ones together; empty if that is their own order
+    sizes: Shape  # (outer, n, inner)
+    stored: Shape  # the result's shape in that order
 
 
 @lru_cache(maxsize=4096)
-def _arrangement(shape: Shape, strides: Shape, axes: Shape) -> tuple[Shape, Shape]:
-    """An order of the axes with the reduced ones together, and its (outer, n, inner)."""
-    order = tuple(range(len(shape))) if repeats(shape, strides) else memory_order(shape, strides)
+def _arrangement(shape: Shape, strides: Shape, axes: Shape) -> Arrangement:
+    kept, own = tuple(1 if a in axes else n for a, n in enumerate(shape)), tuple(range(len(shape)))
+    if kept == shape or 0 in shape:
+        return Arrangement(kept, (), (), kept)
+    order = own if repeats(shape, strides) else memory_order(shape, strides)
     last = builtins.max(n for n, axis in enumerate(order) if axis in axes and shape[axis] > 1)
     before = [axis for axis in order[:last] if axis not in axes]
     groups = before, [axis for axis in order[: last + 1] if axis in axes], order[last + 1 :]
     sizes = tuple(math.prod(shape[axis] for axis in group) for group in groups)
-    return tuple(axis for group in groups for axis in group), sizes
+    order = tuple(axis for group in groups for axis in group)
+    return Arrangement(kept, () if order == own else order, sizes, tuple(kept[a] for a in order))
 
 
 class Sum(Function):
@@ -130,7 +138,7 @@ def mean(
     x = input if dtype is None else cast(input, dtype)
     check_floats("mean", x)
     axes = axes_of("mean", dim, x.ndim)
-    return cast(sum(widen(x), axes, keepdim) / count_along(x, axes), x.dtype)
+    return cast(_kept(Sum.apply(widen(x), axes), axes, keepdim) / count_along(x, axes), x.dtype)
 
 
 def norm(

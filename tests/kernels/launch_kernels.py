@@ -57,6 +57,29 @@ def rows():
     backward(F.embedding(mg.randint(0, 300, (5001,), device=DEVICE), randn(300, 64)))
 
 
+def indices():
+    x, places = randn(301, 24), mg.randint(-301, 301, (5001,), device=DEVICE)
+    backward(x[places] + x[places, places % 24, None])
+    backward(x.index_add(0, places[:999].abs() % 301, randn(999, 24)))
+    backward(x.scatter(1, mg.randint(24, (301, 7), device=DEVICE), randn(301, 7)))
+    (mg.randn(3, 100_001, device=DEVICE) > 1).nonzero()
+
+
+def generated():
+    """Each frame of the generator, eager and fused."""
+
+    def gradients(x, gain):
+        y = mg.cat([x.tanh()[:, 1:], x.T.T * gain], 1).float()
+        y = y * (y.square().mean(1, True) + 1).rsqrt() - y.amax(0)
+        return mg.grad(y.sum(), [x, gain])
+
+    compiled = mg.compile(gradients)
+    for count, width in [(301, 129), (5001, 256), (3, 9001)]:
+        x, gain = randn(count, width), weights(width)
+        for _ in range(2):
+            compiled(x, gain)
+
+
 def images():
     x, residual = randn(9, 24, 9, 9), randn(9, 24, 9, 9)
     y = F.batch_norm_relu(x, None, None, weights(24), weights(24), True, residual=residual)
@@ -82,7 +105,7 @@ def updates():
 
 if __name__ == "__main__":
     with replacements.observe() as calls:
-        for part in (attention, rows, images, sparse, updates):
+        for part in (attention, rows, indices, generated, images, sparse, updates):
             print(part.__name__, flush=True)
             part()
     mg.ones(1, device=DEVICE).item()  # waits for the device

@@ -14,7 +14,7 @@ import numpy as np
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import on_host, using
-from minigrad.autograd.primitives import assign
+from minigrad.autograd.primitives import assign, copied
 from minigrad.autograd.replaceable import on_arrays, replaceable
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, is_array, namespace
@@ -136,17 +136,34 @@ def with_places(x: Variable, places: Variable, value: Variable) -> Variable:
         return x + value.sum().to(x.dtype)
     if places.numel() >= 2**31:
         raise ArgumentError("an assignment through an index array takes fewer than 2**31 values")
-    writer = _last_writers(places, x.numel()).reshape(x.shape)
-    return where(writer >= 0, take_rows(value, writer.clamp(0)), x)
+    return Put.apply(x, reshaped(places, (places.numel(),)), cast(value, x.dtype))
 
 
-@on_arrays
-def _last_writers(places: Array, count: int) -> Array:
-    """For each of `count` places, where `places` last names it, or -1."""
-    xp = namespace(places)
-    writers = xp.full(count, -1, int32)
-    xp.maximum.at(writers, places.ravel(), xp.arange(places.size, dtype=int32))
-    return writers
+class Put(Function):
+    """A copy of x with y.flat[places[i]] = values[i]. Only a write that lasts has a gradient."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Variable, places: Variable, values: Variable) -> Variable:
+        y = copied(x)
+        ctx.save_for_backward(places, put_values(y, cast(places, int64), values))
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
+        places, lasted = ctx.saved_tensors
+        needs_x, _, needs_values = ctx.needs_input_grad
+        dx = Put.apply(dy, places, dy.new_zeros(places.shape)) if needs_x else None
+        return dx, None, where(lasted, take_rows(dy.flatten(), places), 0) if needs_values else None
+
+
+@replaceable(edits="x")
+def put_values(x: Variable, places: Variable, values: Variable) -> Variable:
+    """Write into a contiguous x, and say of each write whether it was the last to its place."""
+    xp, flat = namespace(x.array), places.array
+    order, writers = xp.arange(len(flat), dtype=int32), xp.full(x.numel(), -1, int32)
+    xp.maximum.at(writers, flat, order)
+    x.array.reshape(-1)[flat] = values.array[writers[flat]]
+    return wrap(writers[flat] == order)
 
 
 @on_arrays

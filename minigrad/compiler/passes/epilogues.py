@@ -17,10 +17,11 @@ from minigrad.backend.dtypes import HALVES, DType
 from minigrad.backend.kernels import Buffer, Map, Number, View
 from minigrad.backend.layouts import Ints, contiguous_strides
 from minigrad.compiler.passes.uses import Uses
-from minigrad.compiler.tape import Call, Operation
+from minigrad.compiler.tape import Call, Operation, views_read
 from minigrad.functional.elementwise.pointwise import one_step
+from minigrad.functional.elementwise.unary import relu_backward, relu_mask
 from minigrad.functional.products.feed_forward import hidden_backward
-from minigrad.functional.products.matmul import product_forward, relu_backward
+from minigrad.functional.products.matmul import product_forward
 from minigrad.functional.random.distributions import randn
 from minigrad.functional.random.generator import Generator
 
@@ -51,77 +52,47 @@ MASK = Primitive("product with ReLU's gradient", no_grad(_with_mask), ())
 def with_epilogues(
     operations: Sequence[Operation], numbers: Sequence[Any], kept: Collection[Buffer]
 ) -> list[Operation]:
-    found = _Matching(operations, numbers, kept)
-    changed: dict[Operation, Call | None] = {}
-    for place, op in enumerate(operations):
-        if isinstance(op, Call) and _is_product(op):
-            changed |= found.replacements_for(op, place)
+    uses, changed = Uses(operations, kept), dict[Operation, Call | None]()
+    for place, product in enumerate(operations):
+        if not (isinstance(product, Call) and _is_product(product)):
+            continue
+        (y,) = product.results.values()
+        readers = uses.readers[y.buffer]
+        if len(readers) != 1 or y.buffer in kept or len(uses.writers[y.buffer]) != 1:
+            continue
+        later = readers[0][0]
+        call = (
+            _fused(product, reader, numbers) if uses.defines(reader := operations[later]) else None
+        )
+        # The fused call takes the product's place, so what it reads must be ready by then.
+        if call and all(uses.next_write(x.buffer, place) > later for x in call.inputs[2:]):
+            changed |= {product: call, operations[later]: None}
     return [new for op in operations if (new := changed.get(op, op))]
 
 
-class _Matching:
-    def __init__(
-        self, operations: Sequence[Operation], numbers: Sequence[Any], kept: Collection[Buffer]
-    ) -> None:
-        self._operations, self._numbers, self._uses = operations, numbers, Uses(operations, kept)
-
-    def replacements_for(self, product: Call, place: int) -> dict[Operation, Call | None]:
-        """A Call in the place of the product, and nothing in the place of its only reader."""
-        a, b, _, bias, has_relu = product.arguments(iter(product.inputs))
-        (y,), uses = product.results.values(), self._uses
-        readers = uses.readers[y.buffer]
-        if has_relu or len(y.shape) != 2 or len(readers) != 1 or not self._is_private(y.buffer):
-            return {}
-        reader = self._operations[readers[0][0]]
-        if not uses.defines(reader) or reader.count != math.prod(y.shape):
-            return {}
-        operands: list[View]
-        if self._reads(reader, "maximum", y.buffer, 0) and (bias is None or len(bias.shape) == 1):
-            turned = b._replace(shape=b.shape[::-1], strides=b.strides[::-1])
-            fused, operands = RELU, [a, turned, *([bias] if bias else [])]
-        elif (
-            bias is None and a.shape[1] <= MOST_TERMS and (hidden := self._masks(reader, y, place))
-        ):
-            fused, operands = MASK, [a, b, y._replace(buffer=hidden)]
-        else:
-            return {}
-        alike = all(x.dtype == y.dtype for x in (*operands, reader.output))
-        if not (alike and all(map(_is_dense, operands)) and _pays(fused, operands, y)):
-            return {}
-        result = y._replace(buffer=reader.output.buffer)
-        return {product: Call(fused, tuple, tuple(operands), [], {0: result}), reader: None}
-
-    def _is_private(self, buffer: Buffer) -> bool:
-        return buffer not in self._uses.kept and len(self._uses.writers[buffer]) == 1
-
-    def _masks(self, op: Map, y: View, place: int) -> Buffer | None:
-        """For op = where(hidden <= 0, 0, y): hidden, if it has its values since before `place`."""
-        flags = op.inputs[0]
-        if not isinstance(flags, View) or not self._reads(op, "where", flags.buffer, 0, y.buffer):
+def _fused(product: Call, reader: Map, numbers: Sequence[Any]) -> Call | None:
+    """One Call that does the work of both, if there is one."""
+    a, b, _, bias, has_relu = product.arguments(iter(product.inputs))
+    (y,), (first, *rest) = product.results.values(), reader.inputs
+    in_order = not any(reader.path_to(x) for x in views_read(reader))
+    if has_relu or len(y.shape) != 2 or reader.count != math.prod(y.shape) or not in_order:
+        return None
+    relu, mask = one_step("maximum", y.dtype, 0, y.dtype, None), relu_mask(y.dtype)
+    operands: list[View]
+    if reader.expression is relu.parts[0][0] and (bias is None or len(bias.shape) == 1):
+        if not isinstance(rest[0], Number) or repr(numbers[rest[0].slot]) != "0":
             return None
-        (made, *others), uses = self._uses.writers[flags.buffer] or [0], self._uses
-        test = self._operations[made]
-        if others or not uses.defines(test) or test.output.buffer is not flags.buffer:
+        turned = b._replace(shape=b.shape[::-1], strides=b.strides[::-1])
+        fused, operands = RELU, [a, turned, *([bias] if bias else [])]
+    elif reader.expression is mask.parts[0][0] and bias is None and a.shape[1] <= MOST_TERMS:
+        if not isinstance(first, View) or first.buffer is y.buffer:
             return None
-        hidden = test.inputs[0]
-        if not isinstance(hidden, View) or not self._reads(test, "less_equal", hidden.buffer, 0):
-            return None
-        unchanged = uses.next_write(hidden.buffer, min(made, place) - 1) > max(made, place)
-        return hidden.buffer if unchanged and hidden.dtype == y.dtype else None
-
-    def _reads(self, op: Map, function: str, *operands: Buffer | int) -> bool:
-        """Whether op is this one function of these numbers, and of these Buffers in their order."""
-        types = [x.dtype if isinstance(x, View) else None for x in op.inputs]
-        given = [
-            self._numbers[x.slot] if isinstance(x, Number) else None if op.path_to(x) else x.buffer
-            for x in op.inputs
-        ]
-        if given != list(operands) or float in map(type, given):  # A float might be -0.0.
-            return False
-        dtype = next(own for own in reversed(types) if own is not None)
-        return (
-            op.expression is one_step(function, dtype, int(function == "where"), *types).parts[0][0]
-        )
+        fused, operands = MASK, [a, b, y._replace(buffer=first.buffer)]
+    else:
+        return None
+    if all(x.dtype == y.dtype and _is_dense(x) for x in operands) and _pays(fused, operands, y):
+        return Call(fused, tuple, tuple(operands), [], {0: y._replace(buffer=reader.output.buffer)})
+    return None
 
 
 def _is_product(call: Call) -> bool:

@@ -26,6 +26,7 @@ from minigrad.functional.mirrors import inherit_layout
 
 _FULL_FLOATS = dtypes.FLOATS - dtypes.HALVES
 _NUMPY = vars(np)  # the quickest way to its functions
+_SMALL = range(128)  # Every type holds these.
 # By the kinds of the operands, where those alone decide the checks and the promotion.
 _known: dict[tuple[Any, ...], Expression] = {}
 
@@ -44,10 +45,10 @@ def pointwise(
             return wrap(run(*arrays))
         kinds: list[Any] = [function, floats, given, defaults.dtype]
         for x in operands:
-            array = x.raw_array if isinstance(x, Variable) else None
-            kinds.append(
-                type(x) if array is None else (type(array), array.dtype, array.shape == ())
-            )
+            if isinstance(x, Variable):
+                kinds.append((type(array := x.raw_array), array.dtype, array.shape == ()))
+            else:
+                kinds.append(_SMALL if type(x) is int and x in _SMALL else type(x))
         if (expression := _known.get(key := tuple(kinds))) is not None:
             return evaluate(expression, operands)[0]
         return _promoted(name, function, operands, floats, given, key)
@@ -128,10 +129,8 @@ def _promoted(
         return _unfused(function, dtype, *operands)
     types = [x.raw_array.dtype if isinstance(x, Variable) else None for x in operands]
     expression = one_step(function, dtype, given, *types)
-    # Beside integers, the size of a Python int may decide the type, or be an error.
-    values_matter = (
-        int in map(type, operands) and result_type(*operands[given:]) not in dtypes.FLOATS
-    )
+    # Beside integers, a larger Python int may decide the type, or be an error.
+    values_matter = int in key and result_type(*operands[given:]) not in dtypes.FLOATS
     if all(map(is_, operands, originals)) and not values_matter:
         _known[key] = expression
     return evaluate(expression, operands)[0]

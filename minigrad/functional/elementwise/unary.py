@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from minigrad.autograd.function import Context, Function
+from minigrad.autograd.modes import mode
 from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import bool_
+from minigrad.backend.dtypes import DType, bool_, widened
 from minigrad.backend.errors import ArgumentTypeError
+from minigrad.backend.symbols import Expression, Symbol
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import where
-from minigrad.functional.elementwise.pointwise import pointwise
+from minigrad.functional.elementwise.pointwise import evaluate, pointwise
 from minigrad.functional.inplace import edit_unsaved
 
 __all__ = [
@@ -79,8 +82,22 @@ class Relu(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> Variable:
-        (y,) = ctx.saved_tensors
+        return relu_backward(dy, *ctx.saved_tensors)
+
+
+def relu_backward(dy: Variable, y: Variable) -> Variable:
+    if mode.grad_enabled or dy.dtype != y.dtype or type(y.raw_array) is Symbol:
         return where(y <= 0, 0, dy)
+    return evaluate(relu_mask(y.dtype), [y, dy])[0]
+
+
+@cache
+def relu_mask(dtype: DType) -> Expression:
+    """where(y <= 0, 0, dy) as one kernel."""
+    wide, inputs = widened(dtype), [Symbol(dtype), Symbol(dtype)]
+    y, dy = (x.astype(wide) for x in inputs)
+    shut = Symbol.of("less_equal", [y, wide.type(0)], wide)
+    return Expression(inputs, [Symbol.of("where", [shut, wide.type(0), dy], wide).astype(dtype)])
 
 
 class Sigmoid(Function):

@@ -5,6 +5,7 @@ from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
 from minigrad.functional.casting import cast, lower
+from minigrad.functional.elementwise.unary import relu_backward
 from minigrad.functional.products.matmul import (
     Linear,
     Product,
@@ -12,7 +13,6 @@ from minigrad.functional.products.matmul import (
     check_linear,
     lowered_parameters,
     product_forward,
-    relu_backward,
 )
 from minigrad.functional.shape.views import as_rows
 

@@ -11,7 +11,8 @@ from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.backend.layouts import runs
 from minigrad.functional.arguments import check_floats, check_shape, check_variables
 from minigrad.functional.casting import autocast_dtype, cast, dense, lower, widen
-from minigrad.functional.elementwise.arithmetic import maximum, where
+from minigrad.functional.elementwise.arithmetic import maximum
+from minigrad.functional.elementwise.unary import relu_backward
 from minigrad.functional.reductions.sums_extremes import reduced
 from minigrad.functional.shape.cat_split import cat
 from minigrad.functional.shape.views import as_rows, in_rows, reshaped
@@ -92,10 +93,6 @@ def bias_backward(dy: Variable) -> Variable:
     if mode.grad_enabled:
         return widen(dy).sum(0)
     return reshaped(reduced("sum", dy, (0,)), dy.raw_array.shape[1:])
-
-
-def relu_backward(dy: Variable, y: Variable) -> Variable:
-    return where(y <= 0, 0, dy)
 
 
 def matmul(input: Variable, other: Variable) -> Variable:

@@ -37,6 +37,10 @@ class Arguments:
         self.layouts = self._key(args), self._key(kwargs), mode.key()
         self.key = self.layouts, *self._values
 
+    @property
+    def on_gpu(self) -> bool:
+        return any(x.is_cuda for x in self.variables)
+
     def _key(self, x: Any) -> Hashable:
         kind = type(x)
         if kind is Variable:

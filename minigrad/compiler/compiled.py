@@ -25,7 +25,6 @@ MOST_KEYS = 256  # kinds of arguments with recordings. They share their memory o
 MOST_VARIANTS = 4  # for each of those, such as one for training and one for evaluation
 FEWEST_OPERATIONS = 12  # for a Module inside a compiled call to be worth its own replay
 PATIENCE = 4  # calls that wait for the recorded one's backward pass, before another is recorded
-LATELY = 16  # calls of a Module inside, within which its shapes must return to be recorded
 IDLE_CALLS = 32  # A Module inside that is not used for so many calls is let go.
 
 
@@ -47,6 +46,25 @@ class Budget:
 
     def earn(self, amount: float = 1 / 8) -> None:
         self._left = min(self._left + amount, self._most)
+
+
+class Shapes:
+    """Says when arguments of some shapes have come often enough to be worth a recording.
+
+    The first few are recorded at once. Later ones may follow the data, and never return.
+    """
+
+    def __init__(self, at_once: int, memory: int) -> None:
+        self._at_once, self._first = at_once, set[int]()
+        self._lately: deque[int] = deque(maxlen=memory)
+
+    def are_due(self, arguments: Arguments) -> bool:
+        key = hash(arguments.layouts)
+        if len(self._first) < self._at_once:
+            self._first.add(key)
+        self._lately.append(key)
+        # On the CPU, it takes about ten replays to win back the time of a recording.
+        return key in self._first or self._lately.count(key) >= (2 if arguments.on_gpu else 10)
 
 
 @dataclass
@@ -71,7 +89,7 @@ class Compiled:
         # The shapes that a part is given may follow the data, as an expert's do, and never return.
         self._failures, self._total = Budget(3), Budget(4 if parent else 2 * MOST_KEYS)
         self._by_layout: dict[Hashable, Budget] = {}
-        self._lately: deque[Hashable] = deque(maxlen=LATELY)
+        self._shapes = Shapes(1, 16) if parent else Shapes(8, 8 * MOST_KEYS)
         self.deferred = Programs()
         self.parts: dict[int, Part] = {}
         self._calls, self._waits, self._patience = 0, 0, PATIENCE
@@ -160,8 +178,8 @@ class Compiled:
                 stale = recording
         if stale:
             self.obstacle = f"{next(stale.snapshot.changes(), 'an input')} has changed"
-        if self._is_part and not self._has_met(arguments):
-            return self._defer(args, kwargs)
+        if not self._shapes.are_due(arguments):
+            return self._defer(args, kwargs) if arguments.on_gpu else self.function(*args, **kwargs)
         if self._failures.allows() & self._total.allows() & self._budget(arguments).allows():
             return self._record(arguments)
         return self._defer(args, kwargs)
@@ -220,12 +238,6 @@ class Compiled:
         for module, reason in recorder.interrupted.values():
             if module is not self.function:
                 self._compiled_part(module).give_up(reason)
-
-    def _has_met(self, arguments: Arguments) -> bool:
-        """Whether these layouts came lately. Those that follow the data seldom return."""
-        met = not self._lately or arguments.layouts in self._lately
-        self._lately.append(arguments.layouts)
-        return met
 
     def _budget(self, arguments: Arguments) -> Budget:
         if arguments.layouts not in self._by_layout:

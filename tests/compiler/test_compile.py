@@ -180,3 +180,13 @@ def test_a_relu_joins_the_products_beside_it(also_reads, device, monkeypatch):
     assert ("product with ReLU\n" in report) == (also_reads in ("nothing", "after"))
     if device == "cpu" or mg.cuda.get_device_capability()[0] == 9:
         assert ("ReLU's gradient" in report) == (also_reads != "after")
+
+
+def test_shapes_that_follow_the_data_are_recorded_only_once_they_return(device):
+    double = mg.compile(lambda x: x + x)
+    for length in range(1, 41):
+        assert double(mg.ones(length, device=device)).tolist() == [2] * length
+    assert "0 replay(s) of 8 recording(s)" in mg.compile_report(double)
+    for _ in range(12):
+        double(mg.ones(40, device=device))
+    assert replays(double)[0] == (3 if device == "cpu" else 11)

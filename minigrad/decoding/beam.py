@@ -89,18 +89,24 @@ def advance(
     candidates, choices = (beams.totals.unsqueeze(2) + gains).flatten(1), ids.shape[2]
     ends, prefixes = (ids == eos).flatten(1), beams.prefixes.flatten(0, 1)
     divisors = beams.lengths.float() ** settings.length_penalty
+    sentences = F.arange(count, device=logits.device).unsqueeze(1)
+
+    def best(x: Variable) -> tuple[Variable, Variable]:
+        """Each sentence's K largest values, and their places in the flattened matrix."""
+        cells = top_places(x, beam, True) + sentences * x.shape[1]
+        return take_rows(x.flatten(), cells), cells
 
     # An output ends if that is among the K best continuations.
-    totals, cells = _best(candidates, beam)
+    totals, cells = best(candidates)
     has_ended = take_rows(ends.flatten(), cells)
     scores = F.cat([beams.scores, F.where(has_ended, totals / divisors, -math.inf)], 1)
     outputs = F.cat([beams.outputs, take_rows(prefixes, cells // choices)], 1)
-    scores, kept = _best(scores, beam)
+    scores, kept = best(scores)
     outputs = take_rows(outputs.flatten(0, 1), kept)
     likeliest_has_ended = beams.likeliest_has_ended | has_ended[:, :1]
 
     # The K best of the others go on.
-    totals, cells = _best(F.where(ends, -math.inf, candidates), beam)
+    totals, cells = best(F.where(ends, -math.inf, candidates))
     parents, newest = cells // choices, take_rows(ids.flatten(), cells).unsqueeze(2)
     prefixes = F.cat([take_rows(prefixes, parents)[:, :, 1:], newest], 2)
     has_enough = likeliest_has_ended & (scores[:, -1:] > -math.inf)
@@ -136,10 +142,3 @@ def _continuations(
     gains = (F.where(must_end, ending, best) - normalisers).float()
     gains = F.where(gains.isnan(), -math.inf, gains)  # where no token is possible
     return gains.unflatten(0, rows), F.where(must_end, settings.eos, ids).unflatten(0, rows)
-
-
-def _best(x: Variable, k: int) -> tuple[Variable, Variable]:
-    """Each row's k largest values, and their places in the flattened matrix."""
-    starts = F.arange(len(x), device=x.device).unsqueeze(1) * x.shape[1]
-    cells = top_places(x, k, True) + starts
-    return take_rows(x.flatten(), cells), cells

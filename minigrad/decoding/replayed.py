@@ -9,11 +9,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import minigrad.functional as F
 from minigrad.autograd import Variable
 from minigrad.autograd.modes import mode
 from minigrad.backend.devices import Device
+from minigrad.backend.downloads import start_download
 from minigrad.compiler import compile
 from minigrad.decoding.beam import Beams, Goals, advance
 from minigrad.decoding.cache import Decoding
@@ -22,8 +24,8 @@ from minigrad.decoding.fixed import FixedDecoding, Store
 from minigrad.decoding.search import Batch, Hypothesis, Size, bans, finish, first_step
 from minigrad.functional import Tokens
 
-PACE = 4  # steps between two looks by the host
-FEW_SENTENCES = 4  # For so few, the host would take most of the time, so the encoder is replayed.
+# For a batch within these, the host would take most of the time, so the encoder is replayed too.
+FEW_SENTENCES, FEW_TOKENS = 4, 64
 FEW_ROWS = 160  # A step of fewer is hardly quicker.
 LEAST_WIDTH = 256
 LEAST_PLACES = 2**14
@@ -72,23 +74,29 @@ def step(state: State) -> None:
 
 
 class ReplayedSearch:
-    """What one model's searches keep between calls. The weights are read afresh at every step."""
+    """What one model's searches keep between calls. The weights are read afresh at every step.
 
-    def __init__(self, model: Any) -> None:
+    No source is padded past `longest_source`, as the model may know no more positions.
+    """
+
+    def __init__(self, model: Any, longest_source: int = FEW_TOKENS) -> None:
         self.model, self.lock = model, threading.RLock()
+        self._few_tokens = min(FEW_TOKENS, LEAST_WIDTH, longest_source)
         self.stores: list[Store] = []
-        self._vocabulary_size, self._mode = 0, mode.key()
+        self._vocabulary_size = 0
+        self._tried_in: Hashable = None  # the mode in which the model was last tried
         self._places = 0, 0  # in each store, for the source's keys and for the target's
         self._states: dict[Hashable, State] = {}
         self._forget_recordings()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model,)  # A copy keeps nothing.
+        return type(self), (self.model, self._few_tokens)  # A copy keeps nothing.
 
     def bytes_per_place(self, source: Any, bos: int, device: Device) -> int | None:
         """None if the model cannot decode in fixed shapes. It may be tried on `source` to see."""
-        if not self.stores or self._mode != mode.key():
+        if self._tried_in != mode.key():
             self._try_model(Tokens.padded([source]).to(device), bos)
+            self._tried_in = mode.key()
         return sum(store.bytes_per_place for store in self.stores) or None
 
     def search(
@@ -103,7 +111,7 @@ class ReplayedSearch:
                 self._forget_recordings()
             if run := self._started(sources, batch, places):
                 return finish(run, batch)
-            self.stores = []
+            self._tried_in = None
         return None
 
     def state(self, batch: Batch, size: Size) -> State:
@@ -121,25 +129,26 @@ class ReplayedSearch:
                 store.reserve(*self._places, *used)
 
     def make_room(self, targets: int) -> None:
-        """For outputs that are far longer than was planned."""
+        """For outputs that are longer than was planned."""
         if targets > self._places[1]:
             self.reserve(0, targets + targets // 2, self._places)
 
     def _started(self, sources: Sentences, batch: Batch, places: int) -> "Run | None":
         beam, longest = batch.settings.beam, max(map(len, sources))
         size = Size(rounded(len(sources), beam), _width(longest))
-        is_small = size.sentences <= FEW_SENTENCES and size.width == LEAST_WIDTH
-        count, length = size if is_small else (len(sources), longest)
+        is_small = size.sentences <= FEW_SENTENCES and longest <= self._few_tokens
+        count, length = (size.sentences, self._few_tokens) if is_small else (len(sources), longest)
         source = Tokens.padded([*sources, *sources[:1] * (count - len(sources))], max_length=length)
-        targets = max(places, LEAST_PLACES)
-        self.reserve(max(targets // beam, count * length), max(targets, count))
+        targets, needed = max(places, LEAST_PLACES, count), count * length
+        usual = targets // (beam + 1)  # for sources that are no longer than their outputs' limits
+        self.reserve(usual if needed <= usual else 1 << needed.bit_length(), targets)
         state, goals = self.state(batch, size), batch.goals(np.arange(len(batch)), 0, size)
         if (self.begin if is_small else begin)(state, source.to(batch.device), goals):
             return Run(self, state, batch, count)
         return None
 
     def _try_model(self, source: Tokens, bos: int) -> None:
-        self.stores, self._places, self._mode = [], (0, 0), mode.key()
+        self.stores, self._places, self._tried_in = [], (0, 0), None
         self._states.clear()
         self._forget_recordings()
         models = members_of(self.model)
@@ -159,8 +168,6 @@ class ReplayedSearch:
 class Run:
     """One batch's way through the states. `count` sentences have been encoded."""
 
-    pace = PACE
-
     def __init__(self, search: ReplayedSearch, state: State, batch: Batch, count: int) -> None:
         self._search, self._state, self._batch = search, state, batch
         self._position, self._used, self._real = 1, count, count * batch.settings.beam
@@ -169,12 +176,13 @@ class Run:
     def beams(self) -> Beams:
         return self._state.beams
 
-    def steps(self) -> None:
-        self._position += self.pace
-        self._used += self.pace * self._real
+    def step(self) -> NDArray[Any]:
+        """The host reads the last step's totals during this one, so that the device never idles."""
+        totals_before = start_download(self.beams.totals.array)
         self._search.make_room(self._used + self.beams.totals.numel())
-        for _ in range(self.pace):
-            self._search.step(self._state)
+        self._search.step(self._state)
+        self._position, self._used = self._position + 1, self._used + self._real
+        return totals_before()
 
     def size_for(self, sentences: int, length: int) -> Size:
         beam, now = self._batch.settings.beam, self._state.size

@@ -1,9 +1,10 @@
 """The host's part of a search: take steps, collect settled sentences, and go on with the others."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 import minigrad.functional as F
 from minigrad.autograd import Variable
@@ -36,8 +37,15 @@ class Size(NamedTuple):
 class Batch:
     """The requests, as arrays on the host from which the device is given what it has room for."""
 
-    def __init__(self, requests: Sequence[Request], settings: Settings, device: Device) -> None:
+    def __init__(
+        self,
+        requests: Sequence[Request],
+        settings: Settings,
+        device: Device,
+        wanted: int | None = None,
+    ) -> None:
         self.settings, self.device = settings, device
+        self.wanted = wanted  # how many of each sentence's outputs are given back; None for all
         self._limits = np.array([[request.limit] for request in requests])
         self._forced = np.full((len(requests), max(len(x.start) for x in requests)), NO_TOKEN)
         for row, request in zip(self._forced, requests, strict=True):
@@ -54,10 +62,10 @@ class Batch:
     def is_forced(self) -> bool:
         return self._forced.size > 0
 
-    def goals(self, sentences: np.typing.NDArray[np.intp], length: int, size: Size) -> Goals:
+    def goals(self, sentences: NDArray[Any], length: int, size: Size) -> Goals:
         """Those of these sentences, once they have `length` tokens. Spare sentences follow."""
 
-        def padded(x: np.typing.NDArray[np.generic], start: int, width: int, fill: int) -> Variable:
+        def padded(x: NDArray[Any], start: int, width: int, fill: int) -> Variable:
             y = np.full((size.sentences, width if x.size else 0), fill, x.dtype)
             part = x[sentences, start : start + width]
             y[: len(part), : part.shape[1]] = part
@@ -71,13 +79,11 @@ class Batch:
 class Run(Protocol):
     """A batch's search on the device, which has chosen each sentence's first tokens."""
 
-    pace: int  # the steps between two looks by the host, each of which waits for the device
-
     @property
     def beams(self) -> Beams: ...
 
-    def steps(self) -> None:
-        """Take `pace` steps."""
+    def step(self) -> NDArray[Any]:
+        """Take a step, and give the beams' totals. They may be those from before the step."""
 
     def size_for(self, sentences: int, length: int) -> Size:
         """The size in which to go on with so many sentences, up to so many tokens."""
@@ -91,16 +97,14 @@ def finish(run: Run, batch: Batch) -> list[list[Hypothesis]]:
     found: list[list[Hypothesis]] = [[] for _ in range(len(batch))]
     sentences, length = np.arange(len(batch)), 1  # those that the run holds, and their tokens
     while True:
-        run.steps()
-        beams, length = run.beams, length + run.pace
-        is_open = beams.totals.numpy()[: len(sentences), 0] > -np.inf
+        is_open = run.step()[: len(sentences), 0] > -np.inf
+        beams, length = run.beams, length + 1
         going, settled = np.flatnonzero(is_open), np.flatnonzero(~is_open)
-        size = run.size_for(len(going), length + run.pace) if len(going) else None
+        size = run.size_for(len(going), length + 1) if len(going) else None
         if size == (len(beams.totals), beams.prefixes.shape[2]):
             continue
-        for sentence, outputs in zip(
-            sentences[settled], _outputs(beams, settled, length), strict=True
-        ):
+        ended = _outputs(beams, settled, length, batch.wanted)
+        for sentence, outputs in zip(sentences[settled], ended, strict=True):
             found[sentence] = outputs
         if size is None:
             return found
@@ -110,10 +114,11 @@ def finish(run: Run, batch: Batch) -> list[list[Hypothesis]]:
 
 
 def _outputs(
-    beams: Beams, sentences: np.typing.NDArray[np.intp], length: int
+    beams: Beams, sentences: NDArray[Any], length: int, count: int | None
 ) -> list[list[Hypothesis]]:
-    scores = beams.scores.numpy()[sentences]
-    tokens = beams.outputs[:, :, -length:].contiguous().numpy()[sentences]
+    """The best `count` of each of these sentences."""
+    scores = beams.scores.numpy()[sentences, :count]
+    tokens = beams.outputs[:, :count, -length:].contiguous().numpy()[sentences]
     starts = (tokens == NO_TOKEN).sum(2)
     return [
         [
@@ -145,8 +150,6 @@ def first_step(
 class EagerRun:
     """It suits any decoder, and drops each sentence as soon as that is settled."""
 
-    pace = 1
-
     def __init__(self, decoder: Decoder, batch: Batch) -> None:
         self._decoder, self._settings = decoder, (settings := batch.settings)
         logits = decoder.step(F.full(len(batch), settings.bos, device=batch.device))
@@ -155,10 +158,11 @@ class EagerRun:
         goals = batch.goals(np.arange(len(batch)), 0, size)
         self.beams, self._parents = first_step(logits, goals, at_first, settings, size.width)
 
-    def steps(self) -> None:
+    def step(self) -> NDArray[Any]:
         self._decoder.select(self._parents)
         logits = self._decoder.step(self.beams.newest)
         self.beams, self._parents = advance(self.beams, logits, self._banned, self._settings)
+        return self.beams.totals.numpy()
 
     def size_for(self, sentences: int, length: int) -> Size:
         return Size(sentences, max(32, 1 << (length - 1).bit_length()))

@@ -3,6 +3,7 @@
 from math import inf, nan
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -42,3 +43,15 @@ def test_packed_attention_equals_padded_whatever_the_spare_rows_hold(lengths, ca
     theirs = F.scaled_dot_product_attention(*padded, mask.dense()[:, None]).sin().sum()
     for a, b in zip(*[(y, *mg.grad(y, packed)) for y in (ours, theirs)], strict=True):
         assert_allclose(a.numpy(), b.numpy(), atol=1e-12, equal_nan=False)
+
+
+@pytest.mark.parametrize("bias", [None, [[0.5, -float("inf")], [-float("inf")] * 2]])
+def test_gathered_attention_gives_the_same_without_gradients(device, bias):
+    q, k, v = mg.randn(3, 3, 2, 4, device=device)
+    k[2] = v[2] = float("nan")
+    rows = mg.tensor([[0, 1], [-1, 1], [-1, -1]], device=device)
+    bias = bias and mg.tensor(bias, device=device)
+    expected = F.gathered_attention(q.clone().requires_grad_(), k, v, rows, bias=bias)
+    with mg.no_grad():
+        found = F.gathered_attention(q, k, v, rows, bias=bias)
+    assert mg.allclose(found, expected, atol=1e-6)

@@ -102,3 +102,12 @@ def test_index_add_rounds_once(device):
     total = mg.full((2, 1), 256.0, dtype=mg.bfloat16, device=device)
     total.index_add_(0, mg.tensor([1] * 4, device=device), total.new_ones(4, 1))
     assert total.tolist() == [[256], [260]]
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("spread", [0, 3, 1000])
+def test_a_few_of_a_long_row_are_the_first_of_its_sort(largest, spread):
+    x = (mg.randn(12, 1001) * spread).round()
+    x[0], x[1, ::2], x[2, 5:900:80], x[3, -3:] = -np.inf, np.nan, np.nan, np.inf
+    expected = x.argsort(1, descending=largest)[:, :5]
+    assert x.topk(5, 1, largest).indices.tolist() == expected.tolist()

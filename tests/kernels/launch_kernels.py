@@ -11,6 +11,7 @@ import minigrad as mg
 import minigrad.functional as F
 from minigrad import nn, optim
 from minigrad.backend import replacements
+from minigrad.functional.indexing.sorting import likeliest
 from minigrad.functional.losses.r_drop import r_drop_loss
 from minigrad.models.transformer import Transformer
 
@@ -48,6 +49,7 @@ def rows():
         backward(sum(joined) + F.layer_norm(x, width))
         backward(x.softmax(1) + x.log_softmax(1) + F.dropout(x, 0.25))
         x.detach().topk(5, 1)
+        likeliest(x.detach(), x.detach(), x[0] > 1, 5)
     for count in (70, 20_001):
         backward(F.feed_forward(randn(count, 8), randn(136, 8), randn(136), randn(392, 136)))
     for classes in (1000, 32768, 50_257):

@@ -10,6 +10,7 @@ import pytest
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import nn
+from minigrad.backend.downloads import start_download
 from minigrad.data.tokenizers import BOS, EOS, PAD, UNKNOWN
 from minigrad.decoding import replayed
 from minigrad.decoding.beam import Settings
@@ -126,6 +127,15 @@ def test_one_sentence_is_replayed_whole_and_sees_every_change_to_the_model(devic
     assert len({best.score for ((best, *_),) in found}) == 5
 
 
+def test_a_hook_with_an_effect_sees_every_step(device):
+    model, rows = build(device), []
+    layer = model.decoder.layers[0].feed_forward
+    layer.register_forward_hook(lambda layer, inputs, y: rows.append(y.shape[:2]))
+    model.output_embedding[EOS] = 0
+    check(replayed.ReplayedSearch(model), device, [7, 7])
+    assert rows.count((6, 1)) >= 8
+
+
 class Biased(SelfAttention):
     def attend(self, q, k, v, mask):
         return super().attend(q, k, v, mask) + 1 / k.shape[1]
@@ -178,7 +188,7 @@ def test_a_translator_keeps_its_recordings_and_can_be_copied(device, tmp_path, m
     monkeypatch.setattr(search, "card_memory", lambda device: 2**26)
     for _ in range(2):
         assert translator.translate(["c a f", "", "b d"]) == ["C A F", "", "B D"]
-    assert counts(translator._kept.step)[1] == 1
+    assert counts(translator._kept.step)[1] == 1, list(translator._kept._states)
     assert copy.deepcopy(translator).translate(["b d"]) == ["B D"]
 
 
@@ -190,3 +200,10 @@ def test_a_batch_takes_a_small_part_of_the_card(gib, source):
     each = limits.places_for(source, 2 * source + 20)
     assert limits.sentences(each) >= 2 * gib // 3
     assert limits.reserved(limits.sentences(each) * each) * base <= card / 16
+
+
+def test_a_download_gives_the_values_from_its_start(device):
+    x = mg.arange(6.0, device=device).reshape(2, 3)
+    download = start_download(x.T.array)
+    x.zero_()
+    assert download().tolist() == [[0, 3], [1, 4], [2, 5]]

@@ -7,43 +7,57 @@
 
 struct Bias { const Real* data; i64 query, head, key; };  // with its strides; `data` may be null
 
+constexpr int TEAMS = 32 / TEAM;
+constexpr int AT_ONCE = sizeof(T) == 2 ? 2 : 1;  // keys for each team; more would run out of registers
+
 KERNEL __launch_bounds__(256)
 attend(Matrix q, Matrix k, Matrix v, const i64* rows, Bias bias, T* y, i64 queries, i64 heads,
        i64 keys, i64 count, double scale) {
-  i64 warp = thread_in_grid() / 32, query = warp / heads, head = warp - query * heads;
+  unsigned warp = thread_in_grid() / 32, head = warp % unsigned(heads);
+  i64 query = warp / unsigned(heads);
   if (query >= queries) return;
-  int lane = threadIdx.x % 32, own = lane % TEAM * PACK, column = head * WIDTH + own;
+  int lane = threadIdx.x % 32, own = lane % TEAM * PACK, column = head * WIDTH + own, end = 0;
   Real Q[PACK] = {}, Y[PACK] = {}, top = lowest<Real>(), sum = 0;
   if (own < WIDTH) load(Q, q.data + query * q.stride + column);
-  for (i64 first = 0; first < count; first += 32) {
-    i64 listed = first + lane < count ? rows[query * count + first + lane] : -1;
-    if (listed >= keys) listed = -1;
-    int end = 32 - __clz(__ballot_sync(WARP, listed >= 0));  // Lists mostly end in padding.
-    Real shift = 0;
-    if (bias.data && listed >= 0)
-      shift = bias.data[query * bias.query + head * bias.head + (first + lane) * bias.key];
-#pragma unroll 4
-    for (int turn = 0; turn < end; turn += 32 / TEAM) {
-      i64 key = __shfl_sync(WARP, listed, turn + lane / TEAM);
-      Real K[PACK] = {}, V[PACK] = {}, dot = 0, before = top;
-      if (key >= 0 && own < WIDTH) {
-        load(K, k.data + key * k.stride + column);
-        load(V, v.data + key * v.stride + column);
+  const Real* shifts = bias.data + query * bias.query + head * bias.head;
+  rows += query * count;
+#pragma unroll 8
+  for (int c = lane; c < count; c += 32) end = rows[c] >= 0 ? c + 1 : end;
+  end = among_lanes<1, 32>(end, Larger{});  // Lists mostly end in padding.
+
+  for (int first = 0; first < end; first += AT_ONCE * TEAMS) {
+    Pack<T, PACK> K[AT_ONCE] = {}, V[AT_ONCE] = {};
+    Real scores[AT_ONCE], before = top;
+    EACH(j, AT_ONCE) {
+      int c = first + j * TEAMS + lane / TEAM;
+      i64 key = c < end ? rows[c] : -1;
+      bool is_listed = key >= 0 && key < keys;
+      scores[j] = !is_listed ? -INFINITY : bias.data ? shifts[c * bias.key] : 0;
+      if (is_listed && own < WIDTH) {
+        K[j] = *reinterpret_cast<const Pack<T, PACK>*>(k.data + key * k.stride + column);
+        V[j] = *reinterpret_cast<const Pack<T, PACK>*>(v.data + key * v.stride + column);
       }
-      EACH(i, PACK) dot += Q[i] * K[i];
-      dot = among_lanes<1, TEAM>(dot);
-      Real added = __shfl_sync(WARP, shift, turn + lane / TEAM);
-      Real score = key >= 0 ? dot * Real(scale) + added : -INFINITY;
-      top = max(top, score);
-      Real shrink = quick_exp(before - top), weight = quick_exp(score - top);
-      sum = sum * shrink + weight;
-      EACH(i, PACK) Y[i] = Y[i] * shrink + weight * V[i];
+    }
+    EACH(j, AT_ONCE) {
+      Real dot = 0;
+      EACH(i, PACK) dot += Q[i] * Real(K[j].at[i]);
+      scores[j] += among_lanes<1, TEAM>(dot) * Real(scale);
+      top = max(top, scores[j]);
+    }
+    Real shrink = quick_exp(before - top);
+    sum *= shrink;
+    EACH(i, PACK) Y[i] *= shrink;
+    EACH(j, AT_ONCE) {
+      Real weight = quick_exp(scores[j] - top);
+      sum += weight;
+      EACH(i, PACK) Y[i] += weight * Real(V[j].at[i]);
     }
   }
   Real shrink = quick_exp(top - among_lanes<TEAM, 32>(top, Larger{}));
   sum = among_lanes<TEAM, 32>(sum * shrink);
-  EACH(i, PACK) Y[i] = among_lanes<TEAM, 32>(Y[i] * shrink) / (sum == 0 ? 1 : sum);
-  if (lane < TEAM && own < WIDTH) store(y + warp * WIDTH + own, Y);
+  shrink /= sum == 0 ? 1 : sum;
+  EACH(i, PACK) Y[i] = among_lanes<TEAM, 32>(Y[i] * shrink);
+  if (lane < TEAM && own < WIDTH) store(y + i64(warp) * WIDTH + own, Y);
 }
 
 // store_pair: keys[rows[i]] = k[i] and values[rows[i]] = v[i], unless the row is out of range.

@@ -6,7 +6,14 @@ from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import int64, widened
 from minigrad.backend.replacements import Unneeded, replaces, require
 from minigrad.cuda.copies import dense, with_dense_rows
-from minigrad.cuda.launching import Program, as_matrix, by_value, empty, pack_size, program
+from minigrad.cuda.launching import (
+    Program,
+    as_matrix,
+    by_value,
+    empty,
+    pack_size,
+    program,
+)
 
 
 @replaces("attend")
@@ -16,6 +23,7 @@ def attend(q: Array, k: Array, v: Array, rows: Array, bias: Array | None, scale:
         0 < width <= 32 * pack_size(width),
         "a head's width must be up to 32, or up to 256 in steps of 8",
     )
+    require(max(queries * heads, rows.shape[1]) < 2**30, "there are too many queries or keys")
     y = empty(q.shape, q.dtype)
     q, k, v = map(_readable, (q, k, v))
     numbers = queries, heads, len(k), rows.shape[1], scale

@@ -37,11 +37,12 @@ def search(
     kept: ReplayedSearch,
     sources: Sequence[Source],
     options: Options,
+    wanted: int | None,
     vocabulary: Vocabulary,
     config: TranslationConfig,
     device: Device,
 ) -> list[list[Hypothesis]]:
-    """The hypotheses of each source, best first. `kept` has the model."""
+    """The best `wanted` hypotheses of each source, or all, in order. `kept` has the model."""
     (start, end, _), banned = vocabulary.marks, tuple(vocabulary.target.unwritable)
     settings = Settings(options.beam, start, end, banned, options.length_penalty, options.rules)
     arrays = [np.array([*source.ids, end]) for source in sources]
@@ -57,7 +58,7 @@ def search(
         sizes = [limits.places_for(len(source.ids) + 1, source.limit) for source in sources]
         for indices in _longest_first(sizes, limits.sentences):
             ids = [arrays[index] for index in indices]
-            batch = Batch([requests[index] for index in indices], settings, device)
+            batch = Batch([requests[index] for index in indices], settings, device, wanted)
             places = limits.reserved(len(indices) * sizes[indices[0]])
             results = kept.search(ids, batch, places) if place_size else None
             results = results or search_eagerly(start_decoding(kept.model, ids, device), batch)

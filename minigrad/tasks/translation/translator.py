@@ -131,7 +131,7 @@ class Translator:
         chosen, texts = self._options(options, beam, n), _cleaned(lines, first_line)
         sources = self._whole(texts, first_line, chosen, "an n-best list")
         lists, cut_lines = [[Candidate("", 0.0)] for _ in texts], set()
-        for source, hypotheses in zip(sources, self._search(sources, chosen), strict=True):
+        for source, hypotheses in zip(sources, self._search(sources, chosen, None), strict=True):
             scores: dict[str, float] = {}
             for ids, score in hypotheses:  # Different subwords may spell the same text.
                 if len(scores) < n:
@@ -229,18 +229,20 @@ class Translator:
 
     @cached_property
     def _kept(self) -> ReplayedSearch:
-        return ReplayedSearch(self.model)
+        return ReplayedSearch(self.model, self.config.data.max_length + 1)
 
     def _options(self, given: dict[str, Any], beam: int | None, n: int = 1) -> Options:
         chosen = self.choose_beam(beam, n)
         options = Options.of(self.config, given | {"beam": chosen if beam or n > 1 else None})
         limit = self.config.data.max_length
-        if len(self._vocabulary.source.encode([options.prefix])[0]) >= limit:
+        if options.prefix and len(self._vocabulary.source.encode([options.prefix])[0]) >= limit:
             raise InputError(f"the prefix leaves no room in a source of at most {limit:,} tokens.")
         return options
 
     def _starts(self, options: Options, count: int, first_line: int) -> list[list[int]]:
         """The ids with which the output of each of `count` lines must begin."""
+        if options.start == "":
+            return [[]] * count
         is_one = isinstance(options.start, str)
         texts = [options.start] if isinstance(options.start, str) else options.start
         if not is_one and len(texts) != count:
@@ -279,8 +281,12 @@ class Translator:
             for row, ids in enumerate(encoded)
         ]
 
-    def _search(self, sources: list[Source], options: Options) -> list[list[Hypothesis]]:
-        return search(self._kept, sources, options, self._vocabulary, self.config, self._device)
+    def _search(
+        self, sources: list[Source], options: Options, wanted: int | None = 1
+    ) -> list[list[Hypothesis]]:
+        return search(
+            self._kept, sources, options, wanted, self._vocabulary, self.config, self._device
+        )
 
     def _source(
         self, line: int, part: int, ids: list[int], start: list[int], options: Options

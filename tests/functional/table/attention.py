@@ -19,13 +19,21 @@ refuses(attention, ValueError, "do not fit", call(attention), (3, 4), (3, 2), (3
 listed, cached = [[3, 0, -1], [1, 1, 2], [-1, -1, -1]], [(3, 2, 4), (4, 2, 4), (4, 2, 4)]
 
 
-def by_copying(F, q, k, v, rows):
+def by_copying(F, q, k, v, rows, bias=None):
     k, v = (x[rows].transpose(1, 2) for x in (k, v))
-    return F.scaled_dot_product_attention(q[:, :, None], k, v, (rows >= 0)[:, None, None])[:, :, 0]
+    mask = (rows >= 0)[:, None, None]
+    mask = mask if bias is None else bias[:, None].masked_fill(~mask, float("-inf"))
+    return F.scaled_dot_product_attention(q[:, :, None], k, v, mask)[:, :, 0]
+
+
+def biased(F, q, k, v, rows, bias):
+    return F.gathered_attention(q, k, v, rows, bias=bias)
 
 
 gathered = call("gathered_attention")
 row("gathered_attention", gathered, *cached, listed, torch=by_copying)
+row("gathered_attention biased", biased, *cached, listed, (2, 3), torch=by_copying)
+refuses("gathered_attention biased", ValueError, "does not fit", biased, *cached, listed, (3, 3))
 refuses("gathered_attention", ValueError, "do not fit", gathered, *cached, listed[:2])
 refuses("gathered_attention", IndexError, "row 4 is out of range", gathered, *cached, [[4]] * 3)
 

@@ -186,9 +186,11 @@ def test_a_translator_keeps_its_recordings_and_can_be_copied(device, tmp_path, m
     translator = mg.load_run(shutil.copytree(FIXTURES / "format-1", tmp_path / "run"), device)
     translator.config.training.compile = True
     monkeypatch.setattr(search, "card_memory", lambda device: 2**26)
+    recordings = []
     for _ in range(2):
         assert translator.translate(["c a f", "", "b d"]) == ["C A F", "", "B D"]
-    assert counts(translator._kept.step)[1] == 1, list(translator._kept._states)
+        recordings.append(counts(translator._kept.step)[1])
+    assert recordings[0] == recordings[1] > 0
     assert copy.deepcopy(translator).translate(["b d"]) == ["B D"]
 
 

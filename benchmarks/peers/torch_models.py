@@ -49,7 +49,7 @@ class TranslationLoss(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.masked, self.stream, self.scale = masked, stream, load.width**0.5
         self.table = nn.Parameter(torch.randn(load.vocabulary_size, load.width) / self.scale)
-        self.positions = nn.Buffer(torch.randn(256, load.width))
+        self.positions = nn.Buffer(torch.randn(2 * load.longest, load.width))
         self.dropout = nn.Dropout(DROPOUT)
         self.encoder = nn.ModuleList(Block(load, False) for _ in range(load.layers))
         self.encoder_norm = nn.LayerNorm(load.width)

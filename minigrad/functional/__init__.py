@@ -26,6 +26,7 @@ from minigrad.functional.indexing.embedding_bag import embedding_bag as embeddin
 from minigrad.functional.indexing.scatter import one_hot as one_hot
 from minigrad.functional.linalg import lstsq as lstsq
 from minigrad.functional.linalg import solve as solve
+from minigrad.functional.losses import r_drop  # noqa: F401  (The GPU's routines need its formulas.)
 from minigrad.functional.losses.cross_entropy import cross_entropy as cross_entropy
 from minigrad.functional.losses.cross_entropy import linear_cross_entropy as linear_cross_entropy
 from minigrad.functional.losses.ctc import ctc_loss as ctc_loss

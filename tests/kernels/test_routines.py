@@ -1,6 +1,7 @@
 """Every GPU routine has its formula. This needs no GPU."""
 
 import re
+import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.backend import replacements
 
 
 def test_every_routine_of_ours_names_a_formula():
@@ -17,7 +17,11 @@ def test_every_routine_of_ours_names_a_formula():
     names = re.findall(r'@replaces\("(.*)"\)', source)
     assert "layer_norm_forward" in names
     assert len(set(names)) == len(names)
-    assert set(names) <= set(replacements.formulas)
+    # In a new process, as the other tests import more than a user's program may.
+    script = "from minigrad.backend.replacements import formulas; print(*formulas)"
+    assert set(names) <= set(
+        subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    )
 
 
 @pytest.mark.parametrize("formula", ["no_such_formula", lambda x: x])

@@ -27,6 +27,7 @@ from minigrad.functional import Tokens
 # For a batch within these, the host would take most of the time, so the encoder is replayed too.
 FEW_SENTENCES, FEW_TOKENS = 4, 64
 FEW_ROWS = 160  # A step of fewer is hardly quicker.
+QUICK_PACE = 2  # tokens in one replay for a few sentences, whose step is quicker than its guards
 LEAST_WIDTH = 256
 LEAST_PLACES = 2**14
 MOST_STATES = 24
@@ -38,6 +39,7 @@ class State:
     def __init__(self, search: "ReplayedSearch", batch: Batch, size: Size, tokens: int) -> None:
         self.model, self.settings, self.size = search.model, batch.settings, size
         rows, device = size.sentences * batch.settings.beam, batch.device
+        self.pace = QUICK_PACE if size.sentences <= FEW_SENTENCES else 1
         self.members = [FixedDecoding(x, rows, size.width, device) for x in search.stores]
         self.decoder: Decoder = Together.of(self.members)
         self.banned_at_first, self.banned = bans(batch.settings, tokens, device)
@@ -67,9 +69,11 @@ def begin(state: State, source: Tokens, goals: Goals) -> bool:
 
 
 def step(state: State) -> None:
-    logits = state.decoder.step(state.beams.newest)
-    beams, parents = advance(state.beams, logits, state.banned, state.settings)
-    state.decoder.select(parents)
+    beams = state.beams
+    for _ in range(state.pace):
+        logits = state.decoder.step(beams.newest)
+        beams, parents = advance(beams, logits, state.banned, state.settings)
+        state.decoder.select(parents)
     state.set(beams)
 
 
@@ -170,7 +174,7 @@ class Run:
 
     def __init__(self, search: ReplayedSearch, state: State, batch: Batch, count: int) -> None:
         self._search, self._state, self._batch = search, state, batch
-        self._position, self._used, self._real = 1, count, count * batch.settings.beam
+        self.length, self._used, self._real = 1, count, count * batch.settings.beam
 
     @property
     def beams(self) -> Beams:
@@ -179,15 +183,17 @@ class Run:
     def step(self) -> NDArray[Any]:
         """The host reads the last step's totals during this one, so that the device never idles."""
         totals_before = start_download(self.beams.totals.array)
-        self._search.make_room(self._used + self.beams.totals.numel())
+        self.length += self._state.pace
+        self._used += self._state.pace * self._real
+        self._search.make_room(self._used - self._real + self.beams.totals.numel())
         self._search.step(self._state)
-        self._position, self._used = self._position + 1, self._used + self._real
         return totals_before()
 
-    def size_for(self, sentences: int, length: int) -> Size:
+    def size_for(self, sentences: int) -> Size:
         beam, now = self._batch.settings.beam, self._state.size
         fewest = min(now.sentences, FEW_ROWS // beam)
-        return Size(rounded(max(sentences, fewest), beam), max(now.width, _width(length)))
+        width = max(now.width, _width(self.length + QUICK_PACE))
+        return Size(rounded(max(sentences, fewest), beam), width)
 
     def move(self, sentences: Variable, goals: Goals, size: Size, count: int) -> None:
         old, beam = self._state, self._batch.settings.beam
@@ -195,7 +201,7 @@ class Run:
         self._state.set(old.beams.of(sentences, goals, size.width))
         rows = (sentences.unsqueeze(1) * beam + F.arange(beam, device=sentences.device)).flatten()
         for member, before in zip(self._state.members, old.members, strict=True):
-            member.follow(before, rows, self._position, self._used, self._real)
+            member.follow(before, rows, self.length, self._used, self._real)
 
 
 def rounded(sentences: int, beam: int) -> int:

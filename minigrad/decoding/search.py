@@ -79,14 +79,16 @@ class Batch:
 class Run(Protocol):
     """A batch's search on the device, which has chosen each sentence's first tokens."""
 
+    length: int  # of the prefixes
+
     @property
     def beams(self) -> Beams: ...
 
     def step(self) -> NDArray[Any]:
-        """Take a step, and give the beams' totals. They may be those from before the step."""
+        """Choose more tokens, and give the beams' totals. They may be those from before."""
 
-    def size_for(self, sentences: int, length: int) -> Size:
-        """The size in which to go on with so many sentences, up to so many tokens."""
+    def size_for(self, sentences: int) -> Size:
+        """The size in which to go on with so many sentences."""
 
     def move(self, sentences: Variable, goals: Goals, size: Size, count: int) -> None:
         """Go on in that size with these sentences, of which only the first `count` are real."""
@@ -95,12 +97,12 @@ class Run(Protocol):
 def finish(run: Run, batch: Batch) -> list[list[Hypothesis]]:
     """Up to `beam` outputs for each sentence, best first, of 1 to its limit of tokens."""
     found: list[list[Hypothesis]] = [[] for _ in range(len(batch))]
-    sentences, length = np.arange(len(batch)), 1  # those that the run holds, and their tokens
+    sentences = np.arange(len(batch))  # those that the run holds
     while True:
         is_open = run.step()[: len(sentences), 0] > -np.inf
-        beams, length = run.beams, length + 1
+        beams, length = run.beams, run.length
         going, settled = np.flatnonzero(is_open), np.flatnonzero(~is_open)
-        size = run.size_for(len(going), length + 1) if len(going) else None
+        size = run.size_for(len(going)) if len(going) else None
         if size == (len(beams.totals), beams.prefixes.shape[2]):
             continue
         ended = _outputs(beams, settled, length, batch.wanted)
@@ -154,7 +156,8 @@ class EagerRun:
         self._decoder, self._settings = decoder, (settings := batch.settings)
         logits = decoder.step(F.full(len(batch), settings.bos, device=batch.device))
         at_first, self._banned = bans(settings, logits.shape[1], batch.device)
-        size = self.size_for(len(batch), 2)
+        self.length = 1
+        size = self.size_for(len(batch))
         goals = batch.goals(np.arange(len(batch)), 0, size)
         self.beams, self._parents = first_step(logits, goals, at_first, settings, size.width)
 
@@ -162,10 +165,11 @@ class EagerRun:
         self._decoder.select(self._parents)
         logits = self._decoder.step(self.beams.newest)
         self.beams, self._parents = advance(self.beams, logits, self._banned, self._settings)
+        self.length += 1
         return self.beams.totals.numpy()
 
-    def size_for(self, sentences: int, length: int) -> Size:
-        return Size(sentences, max(32, 1 << (length - 1).bit_length()))
+    def size_for(self, sentences: int) -> Size:
+        return Size(sentences, max(32, 1 << self.length.bit_length()))
 
     def move(self, sentences: Variable, goals: Goals, size: Size, count: int) -> None:
         parents = self._parents.reshape(self.beams.totals.shape)

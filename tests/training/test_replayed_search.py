@@ -113,17 +113,17 @@ def test_the_stores_grow_for_outputs_that_outrun_the_plan(device):
 def test_one_sentence_is_replayed_whole_and_sees_every_change_to_the_model(device):
     model = build(device)
     kept, layer = replayed.ReplayedSearch(model), model.decoder.layers[0]
-    found = [check(kept, device, [4])]
+    found = [check(kept, device, [12])]
     model.output_embedding.array[4:] *= -1
     model.source_embedding.mul_(2)
-    found.append(check(kept, device, [4]))
+    found.append(check(kept, device, [12]))
     assert counts(kept.begin) == (1, 1)
     layer.cross_attention.query.register_forward_hook(lambda layer, inputs, y: -y)
-    found.append(check(kept, device, [4]))
+    found.append(check(kept, device, [12]))
     layer.self_attention.output = nn.Linear(16, 16).double().to(device)
-    found.append(check(kept, device, [4]))
+    found.append(check(kept, device, [12]))
     layer.self_attention = SelfAttention(16, 4, 0).double().to(device).eval()
-    found.append(check(kept, device, [4]))
+    found.append(check(kept, device, [12]))
     assert len({best.score for ((best, *_),) in found}) == 5
 
 

@@ -23,8 +23,9 @@ def throughput(job: Job) -> Stage:
     translate, lines = _ours(job), lines_for(job)
     outputs: list[str] = []
     first = seconds(lambda: outputs.extend(translate(lines)))
+    figures = compared(job, outputs)
     _outputs_file(job).write_text(json.dumps(outputs), "utf-8")
-    yield {"first_call_s": round(first, 2), **compared(job, outputs)}
+    yield {"first_call_s": round(first, 2), **figures}
     yield {"items_per_s": round(len(lines) / seconds(partial(translate, lines), passes=3), 1)}
 
 

@@ -1,9 +1,9 @@
 """Time one compiled step as our DataLoader feeds it, and as PyTorch's does, in samples a second.
 
-`images` are cropped and flipped by workers, for ResNet-18. `table` is a TensorDataset that is read
-without workers, for a small MLP. `no loader` repeats a batch that is on the device already, and so
-is the most that a loader can reach. On a GPU, PyTorch's loader pins its batches and uploads them
-without blocking.
+`images` are cropped and flipped by workers, for ResNet-18. `bytes` are the same, but become floats
+only inside the step. `table` is a TensorDataset that is read without workers, for a small MLP.
+`no loader` repeats a batch that is on the device already, and so is the most that a loader can
+reach. On a GPU, PyTorch's loader pins its batches and uploads them without blocking.
 """
 
 import argparse
@@ -30,10 +30,10 @@ MARGIN = 32  # by which a stored picture is larger than a crop
 class Crops:
     """Pictures in memory, which each library gets as the same NumPy arrays."""
 
-    def __init__(self, size: int, side: int) -> None:
+    def __init__(self, size: int, side: int, as_floats: bool) -> None:
         shape = 64, 3, side + MARGIN, side + MARGIN
         self._pictures = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-        self._size, self._side = size, side
+        self._size, self._side, self._as_floats = size, side, as_floats
 
     def __len__(self) -> int:
         return self._size
@@ -41,7 +41,8 @@ class Crops:
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
         top, left, flip = np.random.default_rng(index).integers([MARGIN, MARGIN, 2])
         crop = self._pictures[index % 64, :, top : top + self._side, left : left + self._side]
-        return (crop[..., ::-1] if flip else crop) * np.float32(1 / 255), index % CLASSES
+        crop = crop[..., ::-1] if flip else crop
+        return crop * np.float32(1 / 255) if self._as_floats else crop.copy(), index % CLASSES
 
 
 def compiled_step(model: nn.Module, device: str) -> Callable[..., mg.Variable]:
@@ -51,7 +52,7 @@ def compiled_step(model: nn.Module, device: str) -> Callable[..., mg.Variable]:
     def step(x: mg.Variable, labels: mg.Variable) -> mg.Variable:
         optimizer.zero_grad()
         with mg.autocast(mg.bfloat16, enabled=device == "cuda"):
-            loss = F.cross_entropy(model(x), labels)
+            loss = F.cross_entropy(model(x if x.is_floating_point() else x / 255), labels)
         loss.backward()
         optimizer.step()
         return loss
@@ -61,9 +62,9 @@ def compiled_step(model: nn.Module, device: str) -> Callable[..., mg.Variable]:
 
 def workload(name: str, toy: bool, batches: int) -> tuple[nn.Module, Any, Any, int]:
     """The model, our dataset, PyTorch's dataset and the batch size."""
-    if name == "images":
+    if name != "table":
         size, side = (16, 32) if toy else (128, 224)
-        crops = Crops(size * batches, side)
+        crops = Crops(size * batches, side, name == "images")
         model = ResNet(3, CLASSES, blocks=[1], widths=[8]) if toy else ResNet(3, CLASSES)
         return model, crops, crops, size
     size = 32 if toy else 256
@@ -85,7 +86,7 @@ def time_epoch(step: Callable[..., Any], batches: Iterable[Any]) -> tuple[float,
 
 
 def compare(name: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    device, workers = arguments.device, arguments.workers if name == "images" else 0
+    device, workers = arguments.device, 0 if name == "table" else arguments.workers
     model, our_dataset, their_dataset, size = workload(name, arguments.toy, arguments.batches)
     pinned = device == "cuda" and torch.cuda.is_available()
     options: dict[str, Any] = {"shuffle": True, "num_workers": workers, "pin_memory": pinned}
@@ -128,7 +129,7 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=3)
     arguments = parser.parse_args()
     arguments.device = arguments.device or ("cuda" if mg.cuda.is_available() else "cpu")
-    for name in ("images", "table"):
+    for name in ("images", "bytes", "table"):
         for line in compare(name, arguments):
             print(json.dumps(line), flush=True)
 

@@ -16,6 +16,7 @@ from numpy import ndarray
 from minigrad.backend import meta
 from minigrad.backend.defaults import defaults
 from minigrad.backend.errors import ArgumentError
+from minigrad.backend.uploads import upload
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
@@ -191,7 +192,8 @@ def transfer(array: Array, device: Device) -> Array:
         return meta.MetaArray(array.shape, array.dtype)
     report("transfer")
     if device != CPU:
-        return namespace(_claim_gpu(device.index)).asarray(array)
+        _claim_gpu(device.index)
+        return upload(array)
     copy = array.get()
     for check in after_waiting:
         check()

@@ -216,7 +216,7 @@ class Compiled:
             if not self._is_part and not self._failures.allows():
                 self._spare_tries(recorder)
             return result
-        if self._is_part and recording.size < FEWEST_OPERATIONS:
+        if self._is_part and recording.size * (2 if recording.backward else 1) < FEWEST_OPERATIONS:
             self._failures = Budget(0)
             return result
         variants = self._recordings.setdefault(arguments.key, [])

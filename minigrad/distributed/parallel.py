@@ -1,13 +1,15 @@
 """Average a model's gradients over the ranks, while the backward pass is still making others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from minigrad import nn
 from minigrad.autograd import engine
 from minigrad.autograd.modes import using, watch
+from minigrad.autograd.tree import map_leaves
 from minigrad.autograd.variable import Variable
+from minigrad.backend.devices import DeviceLike, as_device
 from minigrad.distributed.capture import agree_on_capture
 from minigrad.distributed.collectives import broadcast, finish_sums, start_sum
 from minigrad.distributed.ranks import gather, init_process_group, world
@@ -21,8 +23,20 @@ class DistributedDataParallel(nn.Module):
     own. Under `mg.compile` on GPUs, the ranks' shapes must change at the same steps, or it raises.
     """
 
-    def __init__(self, module: nn.Module, *, bucket_cap_mb: float = 25) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        device_ids: Sequence[DeviceLike] | None = None,
+        output_device: DeviceLike = None,
+        *,
+        bucket_cap_mb: float = 25,
+        find_unused_parameters: bool = False,  # They are always found.
+    ) -> None:
         init_process_group()
+        named = {as_device(x) for x in (*(device_ids or ()), output_device) if x is not None}
+        if not named <= {x.device for x in module.parameters()}:
+            raise ValueError("DistributedDataParallel: move the model to the device that you name")
+        self._device = as_device(device_ids[0]) if device_ids else None
         self.module = module
         variables = [*module.parameters(), *module.buffers()]
         if len(set(gather(str([(x.shape, x.dtype, x.is_cuda) for x in variables])))) > 1:
@@ -37,6 +51,10 @@ class DistributedDataParallel(nn.Module):
             engine.listeners[self.averager] = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if (device := self._device) is not None:
+            args, kwargs = map_leaves(
+                lambda x: x.to(device) if isinstance(x, Variable) else x, (args, kwargs)
+            )
         return self.module(*args, **kwargs)
 
     def no_sync(self) -> AbstractContextManager[None]:

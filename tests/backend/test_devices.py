@@ -89,3 +89,14 @@ def test_every_thread_uses_the_chosen_gpu(machine):
         assert newer.submit(sys.getprofile).result() is None
         older.submit(mg.device, "cuda")
         assert older.submit(current).result() == 2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [mg.uint8, mg.bfloat16, mg.float64])
+def test_a_large_array_may_change_as_soon_as_it_has_been_sent(dtype):
+    values = mg.randint(100, (3, 2**22 + 1)).to(dtype)
+    first, sent = values.clone(), []
+    for _ in range(5):
+        sent.append(values.to("cuda"))
+        values += 1
+    assert all(mg.equal(x.cpu(), first + n) for n, x in enumerate(sent))

@@ -243,3 +243,13 @@ def test_two_nccl_ranks_resume_bit_for_bit_after_one_is_killed(fit, monkeypatch)
     assert all(replays(output)), output
     output += finish(launch(2, *ON_ONE_CARD, fit, *settings, "output=straight"), seconds=30)
     assert (weights(run), metrics(run)) == (weights(straight), metrics(straight)), output
+
+
+def test_a_wrapped_model_may_name_its_device(device):
+    layer = nn.Linear(2, 1).to(device)
+    model = distributed.DistributedDataParallel(
+        layer, [device], device, find_unused_parameters=True
+    )
+    assert mg.equal(model(mg.ones(1, 2)), layer(mg.ones(1, 2, device=device)))
+    with pytest.raises(ValueError, match="move the model"):
+        distributed.DistributedDataParallel(layer, ["meta"])

@@ -9,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import minigrad as mg
+from minigrad.pytorch.places import memory_reserved
 from minigrad.runs.training import train
 from minigrad.training.reporting.metrics import Metrics
 
@@ -18,7 +19,7 @@ def write(metrics: Metrics, record: dict[str, Any], original: Any = Metrics.writ
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     sizes = {"host_mb": pages * resource.getpagesize()}
     if mg.cuda.is_available():
-        sizes["gpu_mb"] = mg.cuda.memory_reserved()
+        sizes["gpu_mb"] = memory_reserved()
     figures = {key: round(size / 1e6, 1) for key, size in sizes.items()}
     print(json.dumps({"step": record["step"], **figures}), flush=True)
 

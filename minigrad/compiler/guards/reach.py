@@ -203,7 +203,7 @@ class Reach:
         self._queue.extend((*kind.__bases__, type(kind)))
 
     def _visit_instance(self, value: Any) -> None:
-        kind = type(value)
+        kind: type = type(value)
         if any(purity.is_written_in_c(x) and x not in _TRANSPARENT for x in kind.__mro__):
             self.obstacle = f"it uses a {kind.__name__}, whose state is hidden"
             return

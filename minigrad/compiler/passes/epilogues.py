@@ -22,8 +22,7 @@ from minigrad.functional.elementwise.pointwise import one_step
 from minigrad.functional.elementwise.unary import relu_backward, relu_mask
 from minigrad.functional.products.feed_forward import hidden_backward
 from minigrad.functional.products.matmul import product_forward
-from minigrad.functional.random.distributions import randn
-from minigrad.functional.random.generator import Generator
+from minigrad.functional.random.generator import Generator, randn
 
 FEWEST_RESULTS = 2**18  # Among fewer, rounding to 16 bits might hide another order from the trial.
 MOST_TERMS = 2048  # With longer sums, cuBLASLt's lead over our kernel outweighs a pass over memory.

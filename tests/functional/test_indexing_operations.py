@@ -98,6 +98,15 @@ def test_indices_from_the_end_are_read_and_summed(count, device):
         assert np.array_equal(x.grad.numpy(), expected)
 
 
+@pytest.mark.parametrize(("make", "before"), [(mg.tensor, ()), (np.array, ()), (np.array, (None,))])
+def test_an_index_may_be_edited_before_the_backward_pass(make, before, device):
+    x, index = mg.ones(3, device=device, requires_grad=True), make([0, 1])
+    y = x[*before, index]
+    index += 1
+    y.sum().backward()
+    assert x.grad.tolist() == [1, 1, 0]
+
+
 def test_index_add_rounds_once(device):
     total = mg.full((2, 1), 256.0, dtype=mg.bfloat16, device=device)
     total.index_add_(0, mg.tensor([1] * 4, device=device), total.new_ones(4, 1))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autograd.function import Context, Function
-from minigrad.autograd.modes import on_host, using
+from minigrad.autograd.modes import mode, on_host, using
 from minigrad.autograd.primitives import assign, copied
 from minigrad.autograd.replaceable import on_arrays, replaceable
 from minigrad.autograd.variable import Variable, wrap
@@ -89,6 +89,8 @@ def getitem(x: Variable, index: Any) -> Variable:
     basic, picks = parse(x, index)
     if not picks or any(item is not ALL for item in basic[:-1]):
         x = Slice.apply(x, basic)
+    if len(picks) == 1 and isinstance(picks[0], Variable) and mode.grad_enabled and x.requires_grad:
+        picks = (copied(picks[0]),)  # The caller may edit the index before the backward pass.
     return picked(x, picks) if picks else x
 
 
@@ -300,6 +302,7 @@ def _item(x: Variable, item: Any) -> Any:
         bounds = item.start, item.stop, item.step
         return slice(*[n.item() if isinstance(n, Variable) else n for n in bounds])
     if isinstance(item, list | tuple | range | bool) or is_array(item):
+        item = item.copy() if is_array(item) else item  # Backward would not notice an edit to it.
         item = Variable(item, dtype=int64 if np.size(item) == 0 else None)
     if not isinstance(item, Variable):
         return operator.index(item)

@@ -61,7 +61,7 @@ def _edit(
         )
     if recorded and base.requires_grad and not x.requires_grad:
         rejoin(x)
-    old = clone(x) if recorded and is_saved else x
+    old = clone(x) if recorded and (is_saved or any(arg is x for arg in args)) else x
     result = operation(old, *[old if arg is x else arg for arg in args], **options)
     if result.shape != x.shape:
         raise ArgumentError(f"a result of shape {result.shape} does not fit in place of {x.shape}")

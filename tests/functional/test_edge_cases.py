@@ -133,3 +133,9 @@ def test_new_variables(device):
 )
 def test_a_list_is_float64_if_a_part_of_it_is(data, dtype):
     assert mg.tensor(data).dtype == dtype
+
+
+def test_an_edit_that_takes_its_own_target_keeps_the_old_values_for_backward():
+    x, alpha = mg.ones(3), mg.tensor(2.0, requires_grad=True)
+    x.add_(x, alpha=alpha).sum().backward()
+    assert alpha.grad.item() == 3

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from minigrad.autograd.function import edge_of
 from minigrad.autograd.modes import mode, on_host, using
 from minigrad.autograd.primitives import assign, copied
 from minigrad.autograd.variable import Variable, take_place_of, wrap
@@ -174,7 +175,11 @@ def rejoin(view: Variable) -> None:
 
 
 def _is_recorded(*values: Any) -> bool:
-    return mode.grad_enabled and any(isinstance(v, Variable) and v.requires_grad for v in values)
+    """A view may need a gradient only since an edit to its base, which `edge_of` tells it of."""
+    if not mode.grad_enabled:
+        return False
+    needs = [v.requires_grad or edge_of(v) for v in values if isinstance(v, Variable)]
+    return any(needs)
 
 
 def _base_with(base: Variable, view: Variable, result: Variable) -> Variable:

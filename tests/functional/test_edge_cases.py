@@ -139,3 +139,24 @@ def test_an_edit_that_takes_its_own_target_keeps_the_old_values_for_backward():
     x, alpha = mg.ones(3), mg.tensor(2.0, requires_grad=True)
     x.add_(x, alpha=alpha).sum().backward()
     assert alpha.grad.item() == 3
+
+
+@pytest.mark.parametrize("start_needs_gradient", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y, view: y.add_(view),
+        lambda y, view: y.copy_(view),
+        lambda y, view: y.__setitem__(slice(None), view),
+        lambda y, view: y.__setitem__([0, 1], view),
+    ],
+)
+def test_an_edit_passes_its_gradient_to_a_view_of_a_buffer_filled_since(
+    write, start_needs_gradient
+):
+    source, buffer = mg.ones(3, requires_grad=True), mg.zeros(3)
+    view, y = buffer[1:], mg.zeros(2, requires_grad=start_needs_gradient).clone()
+    buffer.copy_(source)
+    write(y, view)
+    y.sum().backward()
+    assert source.grad.tolist() == [0, 1, 1]

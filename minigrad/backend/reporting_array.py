@@ -35,7 +35,7 @@ class ReportingArray(np.ndarray):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         result = super().__array_function__(function, types, args, options)
-        _report(options.get("out"), *args[: function in _WRITING_FUNCTIONS])
+        _report(options.get("out"), options.get("dst"), *args[: function in _WRITING_FUNCTIONS])
         return result
 
     __setitem__ = _reporting(np.ndarray.__setitem__)

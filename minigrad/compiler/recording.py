@@ -274,6 +274,8 @@ def _check_is_bare(y: Variable) -> None:
     """A replay gives a result its values and its place in the graph, and nothing else."""
     if type(y) is not Variable or vars(y):
         raise Unrepeatable("it returns a new Variable that has a subclass, or attributes")
+    if y.view_of and y.view_of[0].grad_fn is not y.view_of[1]:  # Its next use gives it its node.
+        raise Unrepeatable("it returns a view whose base has been edited since, in the graph")
     edge = edge_of(y)
     hooks = edge and (edge.target.raw_hooks or {}).get(edge.output)
     if hooks or y.raw_grad is not None:

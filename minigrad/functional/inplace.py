@@ -123,7 +123,10 @@ def _update_mirrors(layout: Layout, origin: Mirror | None) -> None:
 
 def _replaced(x: Variable, source: Variable) -> Variable:
     value = fitted(source.to(x), x.shape)
-    return contiguous_copy(value) if value.requires_grad else value
+    if _is_recorded(value):
+        return contiguous_copy(value)
+    # x stays in the graph, where its old values get a gradient of zero.
+    return where(x.new_ones((), dtype=dtypes.bool_), value, x) if _is_recorded(x) else value
 
 
 def setitem(x: Variable, index: Any, value: Any) -> None:

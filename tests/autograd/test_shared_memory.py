@@ -142,3 +142,10 @@ def test_assigning_to_a_flat_views_array_reaches_the_image():
     flat.array = np.ones(flat.shape)
     flat.array *= 3
     assert (image == 3).all()
+
+
+@pytest.mark.parametrize("overwrite", [mg.Variable.zero_, lambda y: y.copy_(mg.ones(2))])
+def test_an_overwritten_result_stays_in_the_graph(overwrite):
+    x = mg.ones(2, requires_grad=True)
+    overwrite(x * 2).sum().backward()
+    assert x.grad.tolist() == [0, 0]

@@ -286,3 +286,19 @@ def test_a_result_that_never_has_a_backward_pass_does_not_stop_the_replays():
         model(mg.ones(4)).sum().backward()
     assert replays(model)[0] == 3
     assert mg.grad(kept.sum(), model[2].bias)[0].tolist() == [1] * 4
+
+
+def test_a_view_of_an_edited_base_gets_the_plain_calls_gradient_bits():
+    def parts(x):
+        base = x * x
+        view = base[:]
+        base[:].sub_(x * 3)
+        return base, view
+
+    def gradient(function, x):
+        return mg.grad(sum(y.sin().sum() + (y * x).sum() for y in function(x)), x)[0]
+
+    compiled = mg.compile(parts)
+    for _ in range(3):
+        x = mg.randn(50, requires_grad=True)
+        assert mg.equal(gradient(compiled, x), gradient(parts, x))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -392,8 +392,17 @@ def graph_state(x: Variable) -> tuple[object, ...]:
     return x._requires_grad, x._node, x.raw_hooks
 
 
-# The compiler reads these of every Variable before each replay, and an attrgetter is quickest.
-array_and_graph_state = attrgetter("raw_array", "_requires_grad", "_node", "raw_hooks")
+def keep_their_state(states: Iterable[tuple[Any, ...]]) -> bool:
+    """For each (x, its array, *its `graph_state`), whether x still has those.
+
+    The compiler asks this of every parameter before each replay, and a plain loop is quickest.
+    """
+    for x, array, requires_grad, node, hooks in states:
+        if x.raw_array is not array or x._requires_grad is not requires_grad:
+            return False
+        if x._node is not node or x.raw_hooks is not hooks:
+            return False
+    return True
 
 
 def _form(x: Variable) -> tuple[object, ...]:

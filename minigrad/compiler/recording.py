@@ -56,6 +56,10 @@ class Recording:
         }
         self._inputs, self._argument_count = Inputs(tape, given, named), len(arguments.variables)
         self._grads_read = {x: grad is not None for x, grad in grads.items()}
+        self._grads_replaced = [x for x in self._new_grads if x not in grads]
+        self._grads_left = {
+            x: grad for x, grad in self._new_grads.items() if grad is not None or x in grads
+        }
         self.state: Memory = {
             x: at for x, at in tape.outside.items() if x not in self._inputs.buffers
         }
@@ -98,16 +102,18 @@ class Recording:
     def replay(self, arguments: Arguments, given: list[Variable], inputs: Memory) -> Any:
         for action in self._before.values():
             action()
-        for x in self._new_grads.keys() - self._grads_read.keys():
+        for x in self._grads_replaced:
             x.raw_grad = None  # so that the last replay's memory is free again
         before = self.backward.state_before() if self.backward else None
         memory, lent = self.player.play(inputs)
         self.replays += 1
         now = next(clock)
-        for storage in (*self.edited_state, *[given[n].raw_storage for n in self._edited_inputs]):
+        for storage in self.edited_state:
             storage.version = now
+        for n in self._edited_inputs:
+            given[n].raw_storage.version = now
         storages: dict[Buffer, Storage] = {}
-        for x, grad in self._new_grads.items():
+        for x, grad in self._grads_left.items():
             x.raw_grad = variable_of(grad, memory, storages) if isinstance(grad, View) else grad
         # A result may be kept for long, so it is copied out, and does not hold on to the Block.
         copied = {x.buffer for x in self._outputs if isinstance(x, View)} - storages.keys()
@@ -219,7 +225,8 @@ class Recording:
         def was_edited(x: Variable) -> bool:
             return x.raw_storage.version > recorder.began
 
-        self.edited_state = {x.raw_storage for x in recorder.reach.variables if was_edited(x)}
+        edited = [x.raw_storage for x in recorder.reach.variables if was_edited(x)]
+        self.edited_state = dict.fromkeys(edited)
         self._edited_inputs = [n for n, x in enumerate(given) if was_edited(x)]
         if any(given[n].raw_storage.layout or given[n].requires_grad for n in self._edited_inputs):
             raise Unrepeatable("it edits an argument that is in a graph, or is an image's view")

@@ -54,8 +54,9 @@ class Pairs:
 
     def batch(self, rows: Integers, batcher: Batcher) -> tuple[PairBatch, int]:
         """These pairs as a batch on the CPU, and its number of labels."""
-        _, source = self._gather(rows, 0)
-        target, labels = self._gather(rows, 1)
+        source = self._ids[1:].take(self._cells(rows, 0))
+        cells = self._cells(rows, 1)
+        target, labels = self._ids.take(cells), self._ids[1:].take(cells)
         sources, targets = batcher.sequences(rows, 0), batcher.sequences(rows, 1)
         batch = PairBatch(
             Tokens(batcher.lay_out(source, sources, PAD), sources),
@@ -69,9 +70,9 @@ class Pairs:
         self._starts = (lengths + 1).cumsum().reshape(-1, 2)
         self._starts -= lengths + 1
 
-    def _gather(self, rows: Integers, side: int) -> tuple[Integers, Integers]:
-        """One side's sentences end to end, twice: each after BOS, and each before EOS."""
+    def _cells(self, rows: Integers, side: int) -> Integers:
+        """Where one side's sentences are in `ids`, end to end, each with BOS and without EOS."""
         lengths = self.lengths[rows, side]
-        shifts = self._starts[rows, side] - (lengths.cumsum() - lengths)
-        cells = np.arange(lengths.sum()) + shifts.repeat(lengths)
-        return self._ids[cells], self._ids[cells + 1]
+        ends = lengths.cumsum()
+        shifts = (self._starts[rows, side] - ends + lengths).repeat(lengths)
+        return np.arange(len(shifts)) + shifts

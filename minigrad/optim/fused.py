@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,8 +116,7 @@ class FusedOptimizer(Optimizer):
         groups = self.param_groups
         params = [x for group in groups for x in group["params"]]
         switches = [x for g in groups for x in (bool(g.get("maximize")), *self._switches(g))]
-        state = [x for state in self.state.values() for x in state.values()]
-        return *params, *switches, *state
+        return *params, *switches, *chain.from_iterable(map(dict.values, self.state.values()))
 
     def _state_of(self, x: Variable, name: str, fresh: Callable[[], Variable]) -> Variable:
         """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""

@@ -6,7 +6,7 @@ from operator import is_
 from typing import Any
 
 from minigrad.autograd.trace import Probe
-from minigrad.autograd.variable import array_and_graph_state
+from minigrad.autograd.variable import graph_state, keep_their_state
 
 MISSING = object()
 Getter = Callable[[Any, Any, Any], Any]  # (owner, key, default), as `getattr` and `dict.get`
@@ -17,10 +17,7 @@ class Snapshot:
 
     def __init__(self) -> None:
         self._entries: dict[Getter, tuple[list[Any], list[Any], list[Any]]] = {}
-        self._variables: list[
-            Any
-        ] = []  # These are most of the entries, so they have a quicker loop.
-        self._fields: list[Any] = []
+        self._variables: list[tuple[Any, ...]] = []
         self._collections: list[Collection[Any]] = []
         self._items: list[Any] = []  # those of all collections, end to end
         self._lengths: list[int] = []
@@ -37,8 +34,7 @@ class Snapshot:
 
     def add_variable(self, x: Any) -> None:
         """Remember its array, and its place in the graph."""
-        self._variables.append(x)
-        self._fields.extend(array_and_graph_state(x))
+        self._variables.append((x, x.raw_array, *graph_state(x)))
 
     def add_collection(self, collection: Collection[Any]) -> None:
         if not len(collection):
@@ -62,15 +58,15 @@ class Snapshot:
                 for owner, key, value in zip(owners, keys, values, strict=True):
                     if not _same(get(owner, key, MISSING), value):
                         yield "a closure's variable" if key == "cell_contents" else f"`{key}`"
-        if not all(
-            map(is_, chain.from_iterable(map(array_and_graph_state, self._variables)), self._fields)
-        ):
+        if not keep_their_state(self._variables):
             yield "a Variable's array, graph or hooks"
         resized = any(map(len, self._empty)) or list(map(len, self._collections)) != self._lengths
         if resized or not _all_same(self._collections, self._items):
             yield "a list, a dict or an object's set of attributes"
         for probe, found in self._probes:
-            if len(now := probe()) != len(found) or not _all_same([now], found):
+            if len(now := probe()) != len(found) or not (
+                all(map(is_, now, found)) or _all_same([now], found)
+            ):
                 yield "an optimizer's state or a cache"
 
 

@@ -46,16 +46,22 @@ class Sequences:
             lengths.size and (lengths.dtype.kind not in "iu" or lengths.min() < 0)
         ):
             raise ArgumentError("Sequences: lengths must be a list of whole numbers, none negative")
-        count, total = len(lengths), int(lengths.sum())
+        lengths = lengths.astype(np.int64)
+        count, ends = len(lengths), lengths.cumsum()
+        total = int(ends[-1]) if count else 0
         capacity = _bound("capacity", capacity, total)
         max_sequences = _bound("max_sequences", max_sequences, count)
         max_length = _bound("max_length", max_length, int(lengths.max(initial=0)))
-        offsets = np.full(max_sequences + 1, total, np.int32)
-        offsets[:count] = np.cumsum(lengths) - lengths
-        index = np.full(capacity, max_sequences, np.int32)
-        index[:total] = np.repeat(np.arange(count), lengths.astype(np.int64))
-        positions = np.zeros(capacity, np.int32)
-        positions[:total] = np.arange(total) - offsets[index[:total]]
+        offsets, index, positions = (
+            np.empty(n, np.int32) for n in (max_sequences + 1, capacity, capacity)
+        )
+        offsets[:count], offsets[count:] = ends - lengths, total
+        index[:total], index[total:] = (
+            np.arange(count, dtype=np.int32).repeat(lengths),
+            max_sequences,
+        )
+        positions[:total] = np.arange(total, dtype=np.int32) - offsets[:count].repeat(lengths)
+        positions[total:] = 0
         return Sequences(Variable(offsets), Variable(index), Variable(positions), max_length)
 
     @staticmethod

@@ -44,16 +44,25 @@ def test_r_drop_adds_to_the_training_loss_only_what_dropout_changes(config):
     assert heavy["loss"] > light["loss"] and heavy["valid_loss"] == light["valid_loss"]
 
 
-def test_r_drop_says_that_it_passes_over_a_loss_of_the_users(config, caplog):
+def test_r_drop_keeps_a_loss_of_the_users(config):
     (config.parent / "mine.py").write_text(
         "from minigrad.models.transformer import Transformer\n"
         "class Same(Transformer): pass\n"
         "class Own(Transformer):\n"
-        "    def loss(self, *given): return 2 * super().loss(*given)\n"
+        "    def loss(self, *given): return super().loss(*given) + 100 * given[1].sequences.count\n"
     )
-    for name in ("Same", "Own"):
-        train(config, [f"model.name=mine.py:{name}", f"output={name}", *ALL, "training.steps=1"])
-        assert ("loss serves only to validate" in caplog.text) == (name == "Own")
+
+    def first_loss(name, weight):
+        settings = (
+            f"model.name=mine.py:{name}",
+            f"output={name}{weight}",
+            f"training.r_drop={weight}",
+        )
+        return metrics(train(config, [*settings, "training.steps=1"]))[0]["loss"]
+
+    added = [first_loss(name, 9) - first_loss(name, 1) for name in ("Same", "Own")]
+    assert added[0] > 0.1 and added[1] == pytest.approx(added[0], abs=1e-3)
+    assert first_loss("Own", 3) > 100 > first_loss("Same", 3)
 
 
 @pytest.mark.parametrize("shape", [(6, 6), (4, 12), (12, 4)])

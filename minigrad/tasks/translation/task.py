@@ -49,7 +49,6 @@ class Translation(Task):
     def __init__(self, config: TranslationConfig, device: Device, resumed: Path | None) -> None:
         super().__init__(config, device, resumed)
         data, settings = config.data, config.tokenizer
-        _warn_if_own_loss_is_unused(config)
         vocabulary = _existing_vocabulary(config, resumed)
         held_out = {
             name: open_corpus(split, f"data.{name}")
@@ -125,10 +124,19 @@ class Translation(Task):
         if not settings.r_drop:
             return super().training_loss(model, batch)
         first, second = (model(batch.source, batch.target) for _ in range(2))
-        total = r_drop_loss(
-            first, second, batch.labels, settings.r_drop, label_smoothing=settings.label_smoothing
+        total = partial(
+            r_drop_loss, first, second, batch.labels, label_smoothing=settings.label_smoothing
         )
-        return total / batch.target.sequences.count
+        count = batch.target.sequences.count
+        if self._has_plain_loss(model):
+            return total(settings.r_drop) / count
+        return super().training_loss(model, batch) + (total(settings.r_drop) - total(0.0)) / count
+
+    def _has_plain_loss(self, model: Any) -> bool:
+        """Whether it is surely the cross-entropy of the logits. A user's `loss` may be more."""
+        loss = getattr(type(model), "loss", None)
+        is_shipped = loss is None or loss.__module__.startswith("minigrad.models.")
+        return is_shipped and type(self).loss is Translation.loss
 
     def validation_bleu(self, model: nn.Module) -> float:
         _, outputs, references = self._translated_validation(model)
@@ -215,16 +223,6 @@ class Translation(Task):
 
         for rows in batcher.plan(random)[skip:]:
             yield partial(make, rows), int(pairs.lengths[rows, 1].sum())
-
-
-def _warn_if_own_loss_is_unused(config: TranslationConfig) -> None:
-    """A shipped model's `loss` is the cross-entropy of its logits, but a user's may be more."""
-    loss = getattr(find_model_class(config.model), "loss", None)
-    if config.training.r_drop and loss and not loss.__module__.startswith("minigrad.models."):
-        log.warning(
-            f"training.r_drop learns from the logits of forward, so {loss.__qualname__} serves "
-            "only to validate. To learn from it, set training.r_drop to 0."
-        )
 
 
 def _existing_vocabulary(config: TranslationConfig, resumed: Path | None) -> Vocabulary | None:

@@ -54,8 +54,8 @@ class Shapes:
     The first few are recorded at once. Later ones may follow the data, and never return.
     """
 
-    def __init__(self, at_once: int, memory: int) -> None:
-        self._at_once, self._first = at_once, set[int]()
+    def __init__(self, at_once: int, returns: int, memory: int) -> None:
+        self._at_once, self._returns, self._first = at_once, returns, set[int]()
         self._lately: deque[int] = deque(maxlen=memory)
 
     def are_due(self, arguments: Arguments) -> bool:
@@ -64,7 +64,8 @@ class Shapes:
             self._first.add(key)
         self._lately.append(key)
         # On the CPU, it takes about ten replays to win back the time of a recording.
-        return key in self._first or self._lately.count(key) >= (2 if arguments.on_gpu else 10)
+        returns = self._returns if arguments.on_gpu else 9
+        return key in self._first or self._lately.count(key) > returns
 
 
 @dataclass
@@ -89,7 +90,7 @@ class Compiled:
         # The shapes that a part is given may follow the data, as an expert's do, and never return.
         self._failures, self._total = Budget(3), Budget(4 if parent else 2 * MOST_KEYS)
         self._by_layout: dict[Hashable, Budget] = {}
-        self._shapes = Shapes(1, 16) if parent else Shapes(8, 8 * MOST_KEYS)
+        self._shapes = Shapes(1, 3, 16) if parent else Shapes(8, 1, 8 * MOST_KEYS)
         self.deferred = Programs()
         self.parts: dict[int, Part] = {}
         self._calls, self._waits, self._patience = 0, 0, PATIENCE
@@ -179,7 +180,9 @@ class Compiled:
         if stale:
             self.obstacle = f"{next(stale.snapshot.changes(), 'an input')} has changed"
         if not self._shapes.are_due(arguments):
-            return self._defer(args, kwargs) if arguments.on_gpu else self.function(*args, **kwargs)
+            if not self._is_part:
+                self.workspace.sleep()
+            return self.function(*args, **kwargs)
         if self._failures.allows() & self._total.allows() & self._budget(arguments).allows():
             return self._record(arguments)
         return self._defer(args, kwargs)

@@ -34,7 +34,7 @@ class Programs:
     def __init__(self) -> None:
         self.known: dict[Hashable, tuple[Program, list[Buffer]] | None] = {}
         self.replays = 0
-        self.credit = float(CREDIT)  # New tapes use it up, and known ones restore it.
+        self.credit = float(CREDIT)  # New tapes use it up, and those that fuse well restore it.
 
     def run(self, tape: Tape) -> None:
         memory = tape.outside | {x.buffer: _place(x.array, x.start) for x in tape.alive}
@@ -61,11 +61,16 @@ class Programs:
             tape.numbers,
         )
         self.replays += 1
-        self.credit = min(self.credit + 1 / 4, CREDIT)
+        # To put an operation off takes the host about as long as to launch it.
+        gain = len(tape.operations) - 2 * len(program.steps)
+        self.credit = min(self.credit + gain / 4, CREDIT)
 
 
 class Direct(Trace):
-    """Where shapes seldom repeat, to put work off only costs time. Modules are still replayed."""
+    """Where little fuses or shapes seldom repeat, to put work off only costs time.
+
+    Modules are still replayed.
+    """
 
     def __init__(self, call_module: Callable[..., Any]) -> None:
         self._call_module = call_module

@@ -190,3 +190,16 @@ def test_shapes_that_follow_the_data_are_recorded_only_once_they_return(device):
     for _ in range(12):
         double(mg.ones(40, device=device))
     assert replays(double)[0] == (3 if device == "cpu" else 11)
+
+
+@pytest.mark.parametrize("fuses", [False, True])
+def test_work_is_put_off_only_while_it_fuses(fuses):
+    @mg.compile
+    def reads(x):
+        return [((x + n).tanh().sin() if fuses else x + n).tolist() for n in range(500)]
+
+    counts = []
+    for _ in range(12):
+        reads(mg.ones(1))
+        counts.append(replays(reads)[1])
+    assert counts[-1] - counts[-2] == (500 if fuses else 0)

@@ -47,7 +47,8 @@ class Fetcher:
         else:
             dataset, indices = _behind_subsets(self.dataset, indices)
             if by_default and type(dataset) is TensorDataset and _are_whole_numbers(indices):
-                return list(dataset[list(indices)])  # One gather does the work of the whole batch.
+                rows = np.array(indices, np.int64)
+                return list(dataset[rows])  # One gather does the work of the whole batch.
             get_all = getattr(dataset, "__getitems__", None)
             samples = get_all(indices) if get_all else [dataset[index] for index in indices]
         # The memory from `empty` is used again, so it is not for a function that might keep it.

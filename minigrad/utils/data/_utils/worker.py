@@ -25,6 +25,7 @@ from minigrad.utils.data._utils.fetch import Fetcher
 from minigrad.utils.data._utils.shared_memory import Packer, Parcel, Slot
 
 PR_SET_PDEATHSIG = 1  # Linux's request for a signal when the thread that started a process ends
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # settings of glibc's allocator
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Worker:
 
     def run(self, connection: Connection, started_by_main_thread: bool) -> None:
         _detach_from_parent()
+        _keep_freed_memory()
         if sys.platform == "linux" and started_by_main_thread:
             # This ends even a worker whose mailbox is held up by code that keeps the GIL.
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -140,6 +142,13 @@ def _detach_from_parent() -> None:
 
 
 _parents_gpu_states: list[Any] = []  # They are kept, so that they are not freed.
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give the samples' pages back after each batch, and new pages are slow to fill."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_TRIM_THRESHOLD, 2**30)
+        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
 
 
 def _seed_everything(seed: int) -> None:

@@ -62,15 +62,16 @@ def seconds(step: Callable[[], Any], count: int) -> float:
 
 
 def memory() -> int:
-    """What the allocators hold."""
-    return 0 if TOY else torch.cuda.memory_reserved() if OURS else torch.cuda.max_memory_reserved()
+    """The most that the allocators have held."""
+    return 0 if TOY else torch.cuda.max_memory_reserved()
 
 
 def first_steps(step: Callable[[], Any]) -> dict[str, float]:
     """The time and memory of three calls. By the third, our step is replayed."""
-    times, sizes = zip(*[(seconds(step, 1), memory()) for _ in range(3)], strict=True)
-    peak, last = (round(size / 2**30, 2) for size in (max(sizes), sizes[-1]))
-    return {"first_steps_s": round(sum(times), 1), "peak_gib": peak, "later_gib": last}
+    total = sum(seconds(step, 1) for _ in range(3))
+    sizes = memory(), 0 if TOY else torch.cuda.memory_reserved()
+    peak, last = (round(size / 2**30, 2) for size in sizes)
+    return {"first_steps_s": round(total, 1), "peak_gib": peak, "later_gib": last}
 
 
 def release() -> None:

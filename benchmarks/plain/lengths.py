@@ -28,12 +28,11 @@ def train(lengths: Sequence[int]) -> tuple[float, int]:
     model = Encoder(layers=LAYERS).to(DEVICE)
     batches = {n: model.batch(n, ROWS) for n in set(lengths)}
     compiled = torch.compile(model) if OURS or not TOY else model
-    optimizer, peak, began = make_optimizer(model), 0, time.perf_counter()
+    optimizer, began = make_optimizer(model), time.perf_counter()
     for length in lengths:
         loss = update(model, optimizer, compiled, *batches[length])
-        peak = max(peak, memory() if OURS else 0)
     loss.item()
-    return time.perf_counter() - began, max(peak, memory())
+    return time.perf_counter() - began, memory()
 
 
 def measure(count: int) -> dict[str, Any]:
@@ -41,6 +40,7 @@ def measure(count: int) -> dict[str, Any]:
     figures = {"seconds": round(seconds, 1), "peak_gib": round(peak / 2**30, 2)}
     if OURS:
         release()
+        torch.cuda.reset_peak_memory_stats()
         figures["longest_alone_gib"] = round(train([max(LENGTHS)] * 4)[1] / 2**30, 2)
     return figures
 

@@ -10,6 +10,8 @@ from typing import Any
 import cupy
 
 from minigrad.backend.devices import Array
+from minigrad.cuda.arena import Arena
+from minigrad.cuda.memory import empty_cache
 from minigrad.cuda.regions import Region
 
 BRANCHES = 4
@@ -17,7 +19,7 @@ LARGE = 2**26  # bytes. Less is not worth handing between graphs and eager code.
 
 
 class Branch:
-    """A stream beside the current one. CuPy's pools keep each stream's memory apart."""
+    """A stream beside the current one."""
 
     def __init__(self) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
@@ -36,45 +38,17 @@ class Branch:
 
 
 class Scratch:
-    """Memory and streams for graphs that never run at the same time. They need about `size`."""
+    """Memory and streams for graphs that never run at the same time."""
 
-    def __init__(self, size: int) -> None:
-        _free_cached_memory()
-        # A graph keeps using what it allocated and freed, so only other graphs may be given that.
-        self._arena = _Arena(4 * size + 2**30)
-        self.pool = cupy.cuda.MemoryPool(self._arena.allocate)
+    def __init__(self) -> None:
+        self.region = Region(cupy.cuda.runtime.memGetInfo()[1])
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.branches = [Branch() for _ in range(BRANCHES)]
-        weakref.finalize(self, _give_back, self.pool, self._arena).atexit = False
+        weakref.finalize(self, self.region.empty).atexit = False
 
     def sleep(self) -> None:
         """Give the memory back until a graph next needs it."""
-        _empty(self._arena.region)
-
-    def wake(self) -> None:
-        _fill(self._arena.region, self._arena.used)
-
-
-class _Arena:
-    """Hands out a Region piece by piece, and ordinary memory should the Region be too small."""
-
-    def __init__(self, capacity: int) -> None:
-        self.region, self.used = Region(capacity), 0
-        self.others: list[Any] = []  # A pool drops its free blocks when memory runs out.
-
-    def allocate(self, size: int) -> Any:
-        if self.used + size > self.region.capacity:
-            self.others.append(cupy.cuda.Memory(size))
-            return cupy.cuda.MemoryPointer(self.others[-1], 0)
-        self.region.fill(self.used + size)
-        self.used += size
-        return self.region.pointer(self.used - size, size, self.region)
-
-
-def _give_back(pool: Any, arena: _Arena) -> None:
-    pool.free_all_blocks()
-    arena.others.clear()
-    arena.region.empty()
+        _empty(self.region)
 
 
 class Block:
@@ -121,12 +95,8 @@ def _empty(region: Region) -> None:
 def _fill(region: Region, size: int) -> None:
     if size > region.filled:
         if size - region.filled >= LARGE or cupy.cuda.runtime.memGetInfo()[0] < 2 * LARGE:
-            _free_cached_memory()
+            empty_cache()
         region.fill(size)
-
-
-def _free_cached_memory() -> None:
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def offering(places: list[Array]) -> AbstractContextManager[object]:
@@ -141,15 +111,21 @@ def offering(places: list[Array]) -> AbstractContextManager[object]:
 
 
 class Graph:
-    """Calls `function` once, during which no kernel runs. It may use the branches it is given."""
+    """Calls `function` once, during which no kernel runs. It may use the branches it is given.
 
-    def __init__(self, function: Callable[[list[Branch]], None], scratch: Scratch) -> None:
-        self._scratch = scratch
-        scratch.wake()
+    Its temporary arrays take about `size` bytes.
+    """
+
+    def __init__(
+        self, function: Callable[[list[Branch]], None], scratch: Scratch, size: int
+    ) -> None:
+        self._scratch, arena = scratch, Arena(scratch.region)
+        if size > scratch.region.filled:
+            empty_cache()
         collecting = gc.isenabled()
         gc.disable()  # collecting another graph would free memory, which a capture forbids
         try:
-            with scratch.stream, cupy.cuda.using_allocator(scratch.pool.malloc):
+            with scratch.stream, cupy.cuda.using_allocator(arena.allocate):
                 scratch.stream.begin_capture()
                 try:
                     for branch in scratch.branches:
@@ -160,9 +136,10 @@ class Graph:
         finally:
             if collecting:
                 gc.enable()
+        self._size = arena.size
 
     def launch(self) -> None:
-        self._scratch.wake()
+        _fill(self._scratch.region, self._size)
         self._graph.launch(cupy.cuda.get_current_stream())
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import cupy
 from cuda.bindings import driver
 
-_regions: weakref.WeakSet["Region"] = weakref.WeakSet()
+from minigrad.cuda import memory
 
 
 class Region:
@@ -21,7 +21,7 @@ class Region:
         self.address = int(*_call(driver.cuMemAddressReserve, self.capacity, 0, 0, 0))
         self._pieces: list[tuple[int, int]] = []  # the address and the size of each
         weakref.finalize(self, _dispose, self.address, self.capacity, self._pieces).atexit = False
-        _regions.add(self)
+        memory.regions.add(self)
 
     def fill(self, size: int) -> None:
         """Have memory for at least so many bytes. What is there keeps its values."""
@@ -37,20 +37,18 @@ class Region:
         self._pieces.append(piece)
         self.filled += piece[1]
         _call(driver.cuMemSetAccess, *piece, [access], 1)
+        memory.peak_bytes()
 
     def empty(self) -> None:
         """Give the memory back. Its values are lost."""
+        memory.peak_bytes()
         _unmap(self._pieces)
         self.filled = 0
 
     def pointer(self, start: int, size: int, owner: object) -> Any:
         """For CuPy. `owner` lives as long as an array uses this, and must hold the Region."""
-        memory = cupy.cuda.UnownedMemory(self.address + start, size, owner, _device())
-        return cupy.cuda.MemoryPointer(memory, 0)
-
-
-def filled_bytes() -> int:
-    return sum(region.filled for region in _regions)
+        unowned = cupy.cuda.UnownedMemory(self.address + start, size, owner, _device())
+        return cupy.cuda.MemoryPointer(unowned, 0)
 
 
 def _unmap(pieces: list[tuple[int, int]]) -> None:
@@ -68,8 +66,7 @@ def _dispose(address: int, capacity: int, pieces: list[tuple[int, int]]) -> None
 def _call(function: Any, *args: Any) -> list[Any]:
     status, *results = function(*args)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        held = cupy.get_default_memory_pool().total_bytes() + filled_bytes()
-        raise cupy.cuda.memory.OutOfMemoryError(args[0], held)
+        raise cupy.cuda.memory.OutOfMemoryError(args[0], memory.reserved_bytes())
     if status != driver.CUresult.CUDA_SUCCESS:
         raise RuntimeError(f"{function.__name__} failed: {status.name}")
     return results

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.modes import enable_grad, mode, no_grad, using, watch
+from minigrad.autograd.modes import enable_grad, mode, no_grad, using
+from minigrad.autograd.storage import clock
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Device
 from minigrad.backend.dtypes import float32, float64, int64, widened
 from minigrad.functional.creation import tensor
-from minigrad.optim.optimizer import Group, Optimizer, check_state_shape
+from minigrad.optim.optimizer import Group, Optimizer, ParamsT, check_state_shape
 
 PIECES = (
     "step",
@@ -36,6 +36,14 @@ class Controls(NamedTuple):
 
 class FusedOptimizer(Optimizer):
     """Its settings and step counts live on the device, and one call updates many parameters."""
+
+    def __init__(self, params: ParamsT, defaults: Group) -> None:
+        self._begin()
+        super().__init__(params, defaults)
+
+    def _begin(self) -> None:
+        self._born = next(clock)
+        self._uploaded: dict[tuple[int, Device], tuple[tuple[float, ...], Variable]] = {}
 
     def _numbers(self, group: Group) -> tuple[float, ...]:
         """The group's settings, checked."""
@@ -72,7 +80,6 @@ class FusedOptimizer(Optimizer):
 
     @using(watched=False)  # The settings reach a replay through the device, so they may change.
     def _update_all(self, scale: Variable | None, skip: Variable | None) -> None:
-        watch(self, self._structure)
         for number, group in enumerate(self.param_groups):
             alike = defaultdict(list)
             for x in group["params"]:
@@ -85,13 +92,10 @@ class FusedOptimizer(Optimizer):
                     factor = params[0].new_full((), -1, dtype=float32) if scale is None else -scale
                 self._update(group, params, Controls(settings, factor, skip))
         if mode.trace is not None:
+            mode.trace.watch(self, self._structure)
             mode.trace.around_replay(self, self._upload_all)
             # A replay uploads the settings once, as they are between calls.
             mode.trace.expect_at_end(self._settings_now, "it changes an optimizer's settings")
-
-    @cached_property
-    def _uploaded(self) -> dict[tuple[int, Device], tuple[tuple[float, ...], Variable]]:
-        return {}
 
     def _upload(self, number: int, device: Device) -> Variable:
         """A group's settings on the device, at an address that does not change."""
@@ -122,10 +126,23 @@ class FusedOptimizer(Optimizer):
         """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""
         state = self.state[x]
         if (piece := state.get(name)) is None:
-            piece = state[name] = fresh()
+            piece = state[name] = self._made(fresh, x.is_cuda)
         elif type(piece.raw_array) is not type(x.raw_array):  # x has moved
             piece = state[name] = piece.to(x.device)
         return piece
+
+    def _made(self, fresh: Callable[[], Variable], on_gpu: bool) -> Variable:
+        """It is made outside the trace, so that a recording of the first step serves the next."""
+        if mode.trace is not None:
+            mode.trace.making_state(self._born)
+        if not on_gpu:
+            return using(trace=None).call(fresh)
+        from minigrad.cuda import memory  # loads CuPy
+
+        if mode.trace is not None and not any(self.state.values()):
+            memory.empty_cache()  # A replay will not need what the backward pass has freed.
+        with memory.lasting():
+            return using(trace=None).call(fresh)
 
     def _zeros_of(self, x: Variable, name: str) -> Variable:
         """A piece of state that starts as zeros of x's shape, in float32 for 16-bit floats."""
@@ -141,7 +158,13 @@ class FusedOptimizer(Optimizer):
         return state
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in super().__getstate__().items() if name != "_uploaded"}
+        state = super().__getstate__()
+        return {name: x for name, x in state.items() if name not in ("_born", "_uploaded")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_uploaded" not in vars(self):
+            self._begin()
+        super().__setstate__(state)
 
 
 def _holding(numbers: tuple[float, ...], settings: Variable | None, device: Device) -> Variable:

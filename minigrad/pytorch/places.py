@@ -71,25 +71,31 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
-    return _pooled(device, "used_bytes")
+    return _of_memory("allocated_bytes", device) or 0
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
-    return _pooled(device, "total_bytes")
+    return _of_memory("reserved_bytes", device) or 0
 
 
-def _pooled(device: DeviceLike, measure: str) -> int:
-    """One of the measures of CuPy's pool, and with it the memory of the compiled graphs."""
-    if not count_gpus():
-        return 0
-    from minigrad.cuda.regions import filled_bytes
+def max_memory_reserved(device: DeviceLike = None) -> int:
+    return _of_memory("peak_bytes", device) or 0
 
-    return getattr(_cupy(device).get_default_memory_pool(), measure)() + filled_bytes()
+
+def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    _of_memory("reset_peak", device)
 
 
 def empty_cache() -> None:
-    if count_gpus():
-        _cupy().get_default_memory_pool().free_all_blocks()
+    _of_memory("empty_cache", None)
+
+
+def _of_memory(function: str, device: DeviceLike) -> Any:
+    """Call a function of `cuda.memory`, if there is a GPU."""
+    if not count_gpus():
+        return None
+    _cupy(device)
+    return getattr(importlib.import_module("minigrad.cuda.memory"), function)()
 
 
 @contextmanager
@@ -147,10 +153,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "is_current_stream_capturing": lambda: False,  # No Python runs while we capture a graph.
         "is_initialized": lambda: "cupy" in sys.modules and cuda.is_available(),
         # The pool keeps what is freed, so its size is at least the peak since it was last emptied.
-        "max_memory_allocated": memory_reserved,
-        "max_memory_reserved": memory_reserved,
-        "reset_max_memory_allocated": lambda device=None: empty_cache(),
-        "reset_peak_memory_stats": lambda device=None: empty_cache(),
+        "max_memory_allocated": max_memory_reserved,
+        "max_memory_reserved": max_memory_reserved,
+        "reset_max_memory_allocated": reset_peak_memory_stats,
+        "reset_peak_memory_stats": reset_peak_memory_stats,
         "mem_get_info": lambda device=None: _cupy(device).cuda.runtime.memGetInfo(),
         "memory_allocated": memory_allocated,
         "memory_reserved": memory_reserved,

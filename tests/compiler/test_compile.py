@@ -75,7 +75,7 @@ def test_a_changing_rate_is_read_at_each_replay(device, kind):
             scheduler.step()
         weights.append(trainer.weights())
     assert weights[0] == weights[1]
-    assert replays(trainer.step)[0] == 8
+    assert replays(trainer.step)[0] == 9
 
 
 def test_gradients_accumulate_across_replays(device):
@@ -137,7 +137,7 @@ def test_the_profile_lists_the_kernels_and_what_was_not_fused(device):
     trainer.run(4)
     with mg.profile() as profile:
         trainer.run(1)
-    assert "mg.compile of Trainer._step: 2 replay(s)" in profile.table()
+    assert "mg.compile of Trainer._step: 3 replay(s)" in profile.table()
     assert "x fused: " in profile.table()
     assert "not fused, as it has a kernel of its own: product_forward" in profile.table()
 
@@ -203,3 +203,18 @@ def test_work_is_put_off_only_while_it_fuses(fuses):
         reads(mg.ones(1))
         counts.append(replays(reads)[1])
     assert counts[-1] - counts[-2] == (500 if fuses else 0)
+
+
+@pytest.mark.gpu
+def test_a_large_upload_arrives_whole_behind_the_work_on_its_memory(monkeypatch):
+    from minigrad.backend import uploads
+
+    monkeypatch.setattr(uploads, "PIECE", 2**23)
+    x, busy, sums = mg.zeros(5 * 2**20 + 3), mg.randn(4096, 4096, device="cuda"), []
+    for value in range(8):
+        there = x.fill_(value).cuda()
+        x.fill_(-1)
+        busy @ busy
+        sums.append((there == value).sum())
+        del there
+    assert [total.item() for total in sums] == [len(x)] * 8

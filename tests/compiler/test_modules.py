@@ -198,7 +198,7 @@ def test_a_dropped_module_is_freed_without_the_collector(device):
 
 @pytest.mark.gpu
 def test_a_dropped_function_gives_its_memory_back():
-    from minigrad.cuda.regions import filled_bytes
+    from minigrad.cuda.memory import filled_bytes
 
     gc.collect()
     before, weight = filled_bytes(), nn.Parameter(mg.ones(2048, 2048, device="cuda"))
@@ -215,7 +215,7 @@ def test_a_dropped_function_gives_its_memory_back():
 @pytest.mark.gpu
 @pytest.mark.parametrize("whole", [False, True])
 def test_graphs_leave_their_memory_to_a_recording_and_then_run_again(whole):
-    from minigrad.cuda.regions import filled_bytes
+    from minigrad.cuda.memory import filled_bytes
 
     gc.collect()
     before = filled_bytes()
@@ -232,3 +232,53 @@ def test_graphs_leave_their_memory_to_a_recording_and_then_run_again(whole):
         assert all(map(mg.equal, compiled(x), plain(x)))
         held.append(filled_bytes() - before)
     assert max(held[3], held[6]) + 2**26 < min(held[2], held[4], held[8])
+
+
+def test_a_backward_pass_reads_its_own_call_when_the_number_of_waiting_calls_varies(device):
+    weight = nn.Parameter(mg.randn(8, 8, device=device))
+
+    def forward(x):  # The backward pass needs neither the argument nor the result.
+        return ((x.exp() @ weight).tanh() @ weight).sum()
+
+    compiled = mg.compile(forward)
+    for waiting in (1, 1, 2, 1, 3, 2, 1):
+        batches = [mg.randn(4, 8, device=device) for _ in range(waiting)]
+        actual, expected = (mg.grad(sum(map(f, batches)), weight)[0] for f in (compiled, forward))
+        assert mg.equal(actual, expected)
+    assert replays(compiled)[0] == 10
+
+
+def test_the_first_step_of_an_optimizer_is_a_recording_for_the_next(device):
+    def history(wrap):
+        mg.manual_seed(0)
+        model = nn.Linear(4, 4).to(device)
+        optimizer = optim.AdamW(model.parameters())
+
+        def step(x):
+            optimizer.zero_grad()
+            model(x).square().sum().backward()
+            optimizer.step()
+
+        step = wrap(step)
+        for _ in range(3):
+            step(mg.randn(2, 4, device=device))
+        return model.weight, step
+
+    actual, compiled = history(mg.compile)
+    assert mg.equal(actual, history(lambda step: step)[0])
+    assert replays(compiled)[0] == 2
+
+
+def test_an_optimizer_that_a_call_makes_starts_anew_each_time(device):
+    def fitted(x):
+        weight = mg.zeros(3, device=device, requires_grad=True)
+        optimizer = optim.Adam([weight], lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            (weight - x).square().sum().backward()
+            optimizer.step()
+        return weight.detach() + 0
+
+    compiled = mg.compile(fitted)
+    for x in mg.randn(5, 3, device=device):
+        assert mg.equal(compiled(x), fitted(x))

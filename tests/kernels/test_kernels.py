@@ -367,6 +367,33 @@ def test_long_attention_goes_to_cudnn_a_few_heads_at_a_time(agree, most, monkeyp
     cudnn_attention._piece.cache_clear()
 
 
+@pytest.mark.parametrize("shared", [1, 2])
+@pytest.mark.parametrize(
+    ("length", "dropout", "most"), [(45, 0, 1), (70, 0.2, 1), (512, 0, 2**20), (512, 0, 2**28)]
+)
+def test_grouped_queries_share_keys_without_a_copy(shared, length, dropout, most, monkeypatch):
+    from minigrad.cuda.attention import cudnn_attention
+
+    monkeypatch.setattr(cudnn_attention, "MOST_SCORES", most)
+    cudnn_attention._piece.cache_clear()
+    inputs = [randn(2, length, heads, 32, dtype=mg.bfloat16) for heads in (6, shared, shared)]
+    dy = mg.randn(2, 6, length, 32, dtype=mg.bfloat16, device="cuda")
+
+    def attend(repeats):
+        mg.manual_seed(0)
+        q, k, v = (x.transpose(1, 2) for x in inputs)
+        k, v = (x.repeat_interleave(repeats, 1) if repeats else x for x in (k, v))
+        y = F.scaled_dot_product_attention(q, k, v, None, dropout, True, enable_gqa=True)
+        return y, *mg.grad(y, inputs, dy)
+
+    with replacements.observe() as calls:
+        found = attend(0)
+    assert replacements.Call("attention_backward", None) in calls
+    for x, expected in zip(found, attend(6 // shared), strict=True):
+        assert (x.float() - expected.float()).norm() <= 0.01 * expected.float().norm()
+    cudnn_attention._piece.cache_clear()
+
+
 def test_sizes_that_are_no_multiple_of_8_are_padded_inside(agree):
     inputs = [randn(*shape, dtype=mg.bfloat16) for shape in [(700, 101), (1003, 101), (1003,)]]
     labels = mg.randint(1003, (700,), device="cuda")

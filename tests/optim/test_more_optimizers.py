@@ -107,7 +107,7 @@ def test_a_step_replays_whole_as_its_rate_changes_and_can_be_skipped(name, dtype
 
     weights, compiled = history(mg.compile, skips=(0, 4))
     assert weights == history(lambda step: step, skips=())[0]
-    assert "8 replay(s) of 1 recording(s)" in mg.compile_report(compiled)
+    assert "9 replay(s) of 1 recording(s)" in mg.compile_report(compiled)
 
 
 def test_state_is_float32_for_halves_and_is_checked_on_loading():

@@ -266,7 +266,7 @@ def test_the_memory_helpers_follow_what_is_allocated():
     assert mg.cuda.memory_allocated() == before <= mg.cuda.max_memory_allocated() - size
     reserved = mg.cuda.memory_reserved()
     mg.cuda.empty_cache()
-    assert mg.cuda.memory_reserved() <= reserved - size
+    assert mg.cuda.memory_reserved() + size <= reserved <= mg.cuda.max_memory_reserved()
     free, total = mg.cuda.mem_get_info()
     assert 0 < free < total == mg.cuda.get_device_properties(0).total_memory
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import product
+from operator import lt
 from typing import Any, NamedTuple
 
 from minigrad.backend.devices import Array
@@ -21,6 +22,7 @@ class Problem(NamedTuple):
     dtype: DType
     batch: int
     heads: int
+    group: int  # of query heads, which share a head of keys and values
     queries: int
     keys: int
     width: int
@@ -35,13 +37,16 @@ def problem_for(q: Array, k: Array, v: Array, bias: Array | None, how: Any) -> P
     """
     queries, keys = how.mask.queries.max_length, how.mask.keys.max_length
     plain = how.equal_lengths and how.bits is None and bias is None and q.shape[2] % 8 == 0
-    if not plain or min(queries, keys) < SHORTEST or queries * keys > MOST_SCORES:
+    if not plain or min(queries, keys) < SHORTEST:
         return None
-    _, heads, width = q.shape
-    sizes = len(q) // queries, heads, queries, keys, width
+    (_, heads, width), group = q.shape, q.shape[1] // k.shape[1]
+    sizes = len(q) // queries, heads, group, queries, keys, width
     problem, rows = Problem(q.dtype, *sizes, how.mask.causal, how.scale), _rows(q, k, v)
-    usable = min(rows) >= heads * width and _plan(problem, (*rows, heads * width))
-    return problem if usable and _plan(_piece(problem), (*rows, *[heads * width] * 5)) else None
+    tight = heads * width, *[k.shape[1] * width] * 2
+    if group * queries * keys > MOST_SCORES or any(map(lt, rows, tight)):
+        return None
+    both = (problem, (*rows, tight[0])), (_piece(problem), (*rows, tight[0], tight[0], *tight))
+    return problem if all(_plan(*x) for x in both) else None
 
 
 def forward(problem: Problem, q: Array, k: Array, v: Array) -> tuple[Array, Array]:
@@ -59,7 +64,8 @@ def backward(problem: Problem, arrays: list[Array], statistics: Array) -> None:
         range(0, problem.batch, piece.batch), range(0, problem.heads, piece.heads)
     ):
         parts = [
-            x[len(x) // problem.batch * first :, head:] if first or head else x for x in arrays
+            x[len(x) // problem.batch * first :, head * x.shape[1] // problem.heads :]
+            for x in arrays
         ]
         plan.run(*parts[:5], statistics[first, head], *parts[5:])
 
@@ -70,7 +76,8 @@ def _piece(problem: Problem) -> Problem:
     heads = MOST_SCORES // (problem.queries * problem.keys)
     if heads >= problem.heads:
         return problem._replace(batch=_divisor(problem.batch, heads // problem.heads))
-    return problem._replace(batch=1, heads=_divisor(problem.heads, heads))
+    groups = _divisor(problem.heads // problem.group, heads // problem.group)
+    return problem._replace(batch=1, heads=groups * problem.group)
 
 
 def _divisor(count: int, most: int) -> int:
@@ -86,7 +93,7 @@ def _rows(*arrays: Array) -> tuple[int, ...]:
 def _plan(problem: Problem, rows: tuple[int, ...]) -> Any:
     """The forward pass for the rows of four arrays, and the backward pass for those of eight."""
     cudnn, handle = frontend()
-    dtype, batch, heads, queries, keys, width, causal, scale = problem
+    dtype, batch, heads, group, queries, keys, width, causal, scale = problem
     wide = cudnn.data_type.FLOAT
     graph = cudnn.pygraph(
         io_data_type=getattr(cudnn.data_type, DATA_TYPES[dtype]),
@@ -95,17 +102,17 @@ def _plan(problem: Problem, rows: tuple[int, ...]) -> Any:
         handle=handle,
     )
 
-    def layout(length: int, row: int) -> tuple[list[int], list[int]]:
-        """(B, H, T, W), lying in memory as (B, T, H, W)."""
-        return [batch, heads, length, width], [length * row, width, row, 1]
+    def layout(side: tuple[int, int], row: int) -> tuple[list[int], list[int]]:
+        """(B, H, T, W) for a side's (H, T), lying in memory as (B, T, H, W)."""
+        return [batch, *side, width], [side[1] * row, width, row, 1]
 
     def output(tensor: Any, sizes: list[int], strides: list[int]) -> Any:
         return tensor.set_output(True).set_dim(sizes).set_stride(strides)
 
     by_query = [batch, heads, queries, 1], [heads * queries, queries, 1, 1]
     options = {"attn_scale": scale, "diagonal_band_right_bound": 0 if causal else None}
-    lengths = queries, keys, keys, queries, queries, queries, keys, keys
-    layouts = list(map(layout, lengths, rows))
+    q, k = (heads, queries), (heads // group, keys)
+    layouts = list(map(layout, (q, k, k, q, q, q, k, k), rows))
     if len(rows) == 8:
         tensors = [graph.tensor(*own) for own in layouts[:5]]
         tensors.append(graph.tensor(*by_query, data_type=wide))

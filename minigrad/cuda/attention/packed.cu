@@ -1,7 +1,8 @@
 // Attention over packed sequences on tensor cores (sm_80 and later), with no atomics.
 // Specialised as windows.cuh is, where WIDTH is a head's.
 // Arrays: matrices are (rows, heads, WIDTH) with any row stride. Outputs are overwritten. Spare
-// rows have no effect, and their outputs are zero.
+// rows have no effect, and their outputs are zero. k and v have a head for each GROUP of q's, but
+// dk and dv one for each of q's.
 // Launch: blocks of 128 threads, with the Lines that each kernel names.
 #include "attention/windows.cuh"
 
@@ -20,8 +21,8 @@ DEVICE float power_of_two(float x) {
 // For a window of queries: bring the stage's keys, values and dropout bits.
 DEVICE void fetch_keys(const Problem& p, const Window& w, const Walk& walk, const Span (&keys)[2],
                        Line* K, Matrix k, Line* V, Matrix v) {
-  walk.fetch_stage(K, w.head_of(k));
-  walk.fetch_stage(V, w.head_of(v));
+  walk.fetch_stage(K, w.head_of(w.shared(k)));
+  walk.fetch_stage(V, w.head_of(w.shared(v)));
   EACH(h, 2) if (int row = w.row(h); DROPOUT && keys[h].end)
     fetch_bits<STAGE>(kept_words[row % OWNED], p, w.head, row, walk.stage - keys[h].begin);
   await_copies();
@@ -164,7 +165,7 @@ DEVICE void backward_by_keys(const Problem& p, Matrix q, Matrix k, Matrix v, Mat
   int others = p.queries.offsets[min(p.keys.index[origin] + 1, int(p.sequences))];
   Span spans[2];
   find_partners<false>(spans, p, w);
-  w.fetch_own(0, k), w.fetch_own(1, v);
+  w.fetch_own(0, w.shared(k)), w.fetch_own(1, w.shared(v));
   Sums dK, dV;
   for (Walk walk(spans[0], spans[1]); walk.has_stage(); walk.next_stage()) {
     walk.fetch_stage(Q, w.head_of(q));

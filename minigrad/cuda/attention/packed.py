@@ -54,12 +54,15 @@ def attention_backward(
     require(not with_dbias, "the kernels give no gradient for the bias")
     require(isinstance(notes, cupy.ndarray), "the formula ran the forward pass")
     q, k, v = map(_readable, (q, k, v))
-    dq, dk, dv = _gradients_for(q, k, v)
     if problem := cudnn_attention.problem_for(q, k, v, bias, how):
+        dq, dk, dv = _gradients_for(q, k, v)
         cudnn_attention.backward(problem, [q, k, v, y, _readable(dy), dq, dk, dv], notes)
         return dq, dk, dv, None
+    shapes = q.shape, *[(len(k), *q.shape[1:])] * 2
+    grouped = k.shape[1] != q.shape[1]
+    dq, dk, dv = [empty(x, q.dtype) for x in shapes] if grouped else _gradients_for(q, k, v)
     arrays = q, k, v, _readable(y), _readable(dy), notes, dq, dk, dv
-    blocks, lines = 2 * max(_blocks(q), _blocks(k)), 2 * OWNED + 3 * _stage(q)
+    blocks, lines = 2 * max(_blocks(q), _blocks(dk)), 2 * OWNED + 3 * _stage(q)
     _launch(kernels, "attention_backward", blocks, lines, bias, how, *arrays)
     return dq, dk, dv, None
 
@@ -70,7 +73,8 @@ def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
     require(compute_capability() >= 80, "the kernels need compute capability 8.0")
     require(0 < width <= 128 and width % 4 == 0, "a head's width must be 4, 8, ... 128")
     require(max(len(q), len(k)) * q.shape[1] < 2**31 - 64, "there are too many rows")
-    switches = {"DROPOUT": how.bits is not None, "BIAS": bias is not None}
+    group = q.shape[1] // k.shape[1] if k.shape[1] else 1
+    switches = {"DROPOUT": how.bits is not None, "BIAS": bias is not None, "GROUP": group}
     return program(
         "attention/packed", T=q.dtype, WIDTH=width, PITCH=_pitch(q), STAGE=_stage(q), **switches
     )

@@ -1,5 +1,5 @@
-// Who sees whom in packed attention. Specialised as tiles.cuh is, by DROPOUT and BIAS, and by
-// STAGE, a number of rows: 64 or 128.
+// Who sees whom in packed attention. Specialised as tiles.cuh is, by DROPOUT and BIAS, by STAGE, a
+// number of rows: 64 or 128, and by GROUP, the query heads that share each head of keys and values.
 //
 // Vendors' kernels work in tiles of 64 positions or more, and a sentence has about 30. Here a warp
 // owns a window of 16 rows of the buffer and one head, whichever sequences those rows belong to,
@@ -48,6 +48,8 @@ struct Window {
   DEVICE int row(int h) const { return first + lane_row() + 8 * h; }
   DEVICE bool has(int h) const { return lane_row() + 8 * h < count; }
   DEVICE Matrix head_of(Matrix x) const { return {x.data + head * WIDTH, x.stride}; }
+  // Keys or values, moved so that `head_of` finds the head of this one's group.
+  DEVICE Matrix shared(Matrix x) const { return {x.data + (head / GROUP - head) * WIDTH, x.stride}; }
 
   // Keep the window's rows of x in the block's nth set of lines.
   DEVICE Line* own(int n) const { return lines + n * OWNED + 16 * warp(); }

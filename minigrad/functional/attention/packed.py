@@ -67,6 +67,8 @@ class Kept:
 
 
 class PackedAttention(Function):
+    """k and v may have fewer heads than q. Each then serves a group of its neighbouring heads."""
+
     @staticmethod
     def forward(
         ctx: Context, q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
@@ -79,7 +81,11 @@ class PackedAttention(Function):
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
         q, k, v, bias, how, y, kept = ctx.saved_tensors
-        return *attention_backward(dy, q, k, v, bias, how, y, kept, ctx.needs_input_grad[3]), None
+        with_dbias = ctx.needs_input_grad[3]
+        dq, dk, dv, dbias = attention_backward(dy, q, k, v, bias, how, y, kept, with_dbias)
+        if dk.shape != k.shape:  # They have a head for each of the queries'.
+            dk, dv = (x.unflatten(1, (k.shape[1], -1)).sum(2) for x in (dk, dv))
+        return dq, dk, dv, dbias, None
 
 
 @replaceable
@@ -102,7 +108,7 @@ def attention_backward(
     y: Variable,
     kept: Any,
     with_dbias: bool,
-) -> tuple[Variable | None, ...]:
+) -> tuple[Variable, Variable, Variable, Variable | None]:
     usable = isinstance(kept, Kept) and not mode.grad_enabled  # they are outside the graph
     blocks: list[Block] = kept.blocks if usable else _blocks(q, k, v, bias, how)
     queries, keys = [b.query_rows for b in blocks], [b.key_rows for b in blocks]
@@ -123,6 +129,8 @@ def attention_backward(
 def _blocks(
     q: Variable, k: Variable, v: Variable, bias: Variable | None, how: Settings
 ) -> list[Block]:
+    if k.shape[1] != q.shape[1]:
+        k, v = (x.repeat_interleave(q.shape[1] // k.shape[1], 1) for x in (k, v))
     groups = _groups(how.mask)
     queries, keys = [g.query_rows for g in groups], [g.key_rows for g in groups]
     padded = _pad(q, queries), _pad(k, keys), _pad(v, keys), _dropout_factors(q, how, groups)

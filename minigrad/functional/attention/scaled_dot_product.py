@@ -45,13 +45,15 @@ def scaled_dot_product_attention(
     q, k, v = checked_operands(name, query, key, value, dropout_p)
     check_variables(name, q, attn_mask)
     if enable_gqa:
-        k, v = (_shared_among(name, x, q) for x in (k, v))
+        _check_groups(name, q, k, v)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.size(-2) != v.size(-2):
         raise ArgumentError(
             f"{name}: shapes {q.shape}, {k.shape} and {v.shape} do not fit together"
         )
-    if _suits_the_kernels(q, k, v, attn_mask):
+    if _suits_the_kernels(q, k, v, attn_mask, enable_gqa):
         return _as_packed(q, k, v, attn_mask, is_causal, dropout_p, scale)
+    if enable_gqa:
+        k, v = (x.repeat_interleave(q.size(-3) // x.size(-3), -3) for x in (k, v))
     with using(autocast=None):
         scores = _scores(q, k) * (scale_for(q) if scale is None else scale)
         if is_causal:
@@ -64,14 +66,12 @@ def scaled_dot_product_attention(
         return dropout(cast(weights, v.dtype), dropout_p) @ v
 
 
-def _shared_among(name: str, x: Variable, q: Variable) -> Variable:
-    """Each head of keys or values, repeated for its group of query heads."""
-    if min(x.ndim, q.ndim) < 3 or x.size(-3) == 0 or q.size(-3) % x.size(-3):
-        raise ArgumentError(
-            f"{name}: the heads of shape {x.shape} do not divide those of {q.shape}"
-        )
-    # The kernels want the heads of a position side by side.
-    return x.transpose(-3, -2).repeat_interleave(q.size(-3) // x.size(-3), -2).transpose(-3, -2)
+def _check_groups(name: str, q: Variable, *others: Variable) -> None:
+    for x in others:
+        if min(x.ndim, q.ndim) < 3 or x.size(-3) == 0 or q.size(-3) % x.size(-3):
+            raise ArgumentError(
+                f"{name}: the heads of shape {x.shape} do not divide those of {q.shape}"
+            )
 
 
 def _scores(q: Variable, k: Variable) -> Variable:
@@ -92,8 +92,11 @@ def _masked_softmax(name: str, scores: Variable, mask: Variable) -> Variable:
     return where(blind, 0, where(blind, 0, scores).softmax(-1))
 
 
-def _suits_the_kernels(q: Variable, k: Variable, v: Variable, mask: Variable | None) -> bool:
-    alike = q.ndim == 4 and k.shape == v.shape and q.shape[:2] == k.shape[:2]
+def _suits_the_kernels(
+    q: Variable, k: Variable, v: Variable, mask: Variable | None, grouped: bool
+) -> bool:
+    leading = 1 if grouped else 2
+    alike = q.ndim == k.ndim == 4 and k.shape == v.shape and q.shape[:leading] == k.shape[:leading]
     if not (alike and q.is_cuda and q.dtype in HALVES and q.numel() * k.numel() > 0):
         return False
     if mask is None:
@@ -116,7 +119,9 @@ def _as_packed(
     batch, heads, length, width = q.shape
     bias = None if mask is None else _as_bias(mask, k.shape[2]).expand(batch, heads, length, -1)
     queries, keys = (_of_equal_length(batch, x.shape[2], x.device) for x in (q, k))
-    q, k, v = (reshaped(x.transpose(1, 2), (batch * x.shape[2], heads, width)) for x in (q, k, v))
+    q, k, v = (
+        reshaped(x.transpose(1, 2), (batch * x.shape[2], x.shape[1], width)) for x in (q, k, v)
+    )
     how = settings_for(q, Mask(queries, keys, causal), dropout_p, scale, equal_lengths=True)
     y = PackedAttention.apply(q, k, v, bias, how)
     return reshaped(y, (batch, length, heads, width)).transpose(1, 2)

@@ -12,9 +12,9 @@ def heads(dtype, width, pitch, **constants):
 
 SPECIALISATIONS |= {
     "attention/packed": [
-        heads(bfloat16, 64, 128, STAGE=128, DROPOUT=True, BIAS=False),
-        heads(float16, 24, 64, STAGE=128, DROPOUT=False, BIAS=True),
-        heads(bfloat16, 128, 256, STAGE=64, DROPOUT=True, BIAS=False),
+        heads(bfloat16, 64, 128, STAGE=128, DROPOUT=True, BIAS=False, GROUP=1),
+        heads(float16, 24, 64, STAGE=128, DROPOUT=False, BIAS=True, GROUP=3),
+        heads(bfloat16, 128, 256, STAGE=64, DROPOUT=True, BIAS=False, GROUP=1),
     ],
     "losses/cross_entropy": each_float(PACK=8, TEAM=256, HELD=4, PADDED=True),
     "losses/r_drop": each_float(PACK=8, TEAM=128),

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from numpy import ndarray
+
 from minigrad.autograd.modes import enable_grad, mode, no_grad
 from minigrad.autograd.storage import clock
 from minigrad.autograd.variable import Hook, Variable, wrap
@@ -120,7 +122,7 @@ class Context:
                 for place, saved in enumerate(self.node_saved):
                     if saved is y:
                         self._saved_outputs += ((place, output),)
-        return array.shape, array.dtype, y.is_cuda
+        return array.shape, array.dtype, not isinstance(array, ndarray)
 
     def _record_all(self, outputs: Sequence[Any], results: Sequence[Any]) -> None:
         self.node_outputs = tuple(map(self._record, outputs, results, range(len(outputs))))
@@ -163,7 +165,10 @@ class Function:
 
 
 class ViewFunction(Function):
-    """A Function that only gives its first argument's array other strides, as `view` says."""
+    """A Function that only gives its argument's array other strides, as `view` says.
+
+    Its `backward` finds that argument's shape in `ctx.shape`, and the second one in `ctx.how`.
+    """
 
     @staticmethod
     def view(x: Variable, how: Any) -> Variable:
@@ -171,12 +176,18 @@ class ViewFunction(Function):
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        """Most views are taken inside other operations, where they need no Context."""
-        if mode.grad_enabled or mode.monitor:
-            return super().apply(*args)
-        x, y = args[0], cls.view(*args)
+        """Half of all operations are views, so they skip what only a `forward` needs."""
+        if mode.monitor and not is_quiet():
+            return mode.monitor.operation(cls.__name__, cls.apply, args)
+        x, how = args
+        edge = edge_of(x) if mode.grad_enabled else None
+        y = cls.view(x, how)
         if y.raw_storage is x.raw_storage:
             y.view_of = x.view_of or (x, x._node)
+        if edge is not None:
+            ctx = Context(cls, (True, False))
+            ctx.node_edges, ctx.shape, ctx.how = (edge, None), edge.shape, how
+            ctx.node_outputs = (ctx._record(y, y),)
         return y
 
 

@@ -57,7 +57,7 @@ def replaceable(formula: Any = None, /, *, edits: str | None = None) -> Any:
         if edits:
             count_edits(primitive, args)
         first = args[0] if isinstance(args[0], Variable) else args[0][0]
-        if not first.is_cuda or not mode.kernels_enabled:
+        if isinstance(first.raw_array, ndarray) or not mode.kernels_enabled:
             return formula(*args)
         try:
             if (routine := _routines().get(name)) is None:
@@ -70,7 +70,9 @@ def replaceable(formula: Any = None, /, *, edits: str | None = None) -> Any:
         else:
             if replacements.observers:
                 _report(ran)
-            return wrap(result) if is_array(result) else _variables([result])[0]
+            if type(result) is type(first.raw_array):
+                return wrap(result)
+            return None if result is None else _variables([result])[0]
         return formula(*args)
 
     primitive = _primitive(formula, dispatch, edits)
@@ -149,14 +151,17 @@ def _routines() -> dict[str, Callable[..., Any]]:
     return replacements.routines
 
 
-_only_ints = {int}.issuperset  # A shape need not be rebuilt.
+_PLAIN = {type(None), bool, int, float, str}
+_all_plain = _PLAIN.issuperset  # A shape need not be rebuilt.
 
 
 def _arrays(values: Iterable[Any]) -> list[Any]:
     """The values with an array for each Variable, at any depth."""
     arrays = []
     for x in values:
-        if isinstance(x, Variable):
+        if (kind := type(x)) in _PLAIN:
+            pass
+        elif isinstance(x, Variable):
             if isinstance(x.raw_array, ndarray):
                 raise ValueError(
                     f"an operation on the GPU was given a {describe(x)}; move it with to()"
@@ -164,7 +169,9 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
             if x._requires_grad and mode.grad_enabled:
                 raise Unneeded("its graph is being recorded")
             x = x.raw_array
-        elif is_container(x.__class__) and not (type(x) is tuple and _only_ints(map(type, x))):
+        elif kind is tuple:
+            x = x if _all_plain(map(type, x)) else tuple(_arrays(x))
+        elif is_container(kind):
             x = rebuilt(x, _arrays)
         arrays.append(x)
     return arrays

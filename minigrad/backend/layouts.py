@@ -58,6 +58,21 @@ def repeats(shape: Ints, strides: Ints) -> bool:
     return 0 in strides and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
 
 
+@lru_cache(maxsize=2**13)
+def result_layout(*operands: tuple[Ints, Ints]) -> tuple[Ints, Ints, int | None]:
+    """An elementwise result's shape, for operands of these shapes and strides.
+
+    Unless it is contiguous, also the order of its axes in memory, and the operand that has it.
+    """
+    shape, *others = {own for own, _ in operands}
+    shape = np.broadcast_shapes(shape, *others) if others else shape
+    for place, (own, strides) in enumerate(operands):
+        if own == shape and not repeats(shape, strides):
+            order = memory_order(shape, strides)
+            return (shape, (), None) if order == tuple(range(len(shape))) else (shape, order, place)
+    return shape, (), None
+
+
 def extent(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int]:
     """Where the lowest element begins and the highest ends, counted from the first element."""
     if 0 in shape:

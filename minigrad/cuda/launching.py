@@ -70,7 +70,8 @@ class Program:
         grid = grid if isinstance(grid, tuple) else (grid,)
         block = block if isinstance(block, tuple) else (block,)
         if 0 not in grid:
-            report("launch")
+            if witnesses:
+                report("launch")
             self._kernel(name, shared)(grid, block, args, shared)
 
     def start(self, name: str, grid: Ints, block: Ints, *args: Any) -> None:

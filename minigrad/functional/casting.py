@@ -11,9 +11,9 @@ from minigrad.autograd.variable import Variable, moved, wrap
 from minigrad.backend.devices import Device, DeviceLike, as_device
 from minigrad.backend.dtypes import FLOATS, HALVES, SUPPORTED, DType, float32, float64
 from minigrad.backend.errors import ArgumentTypeError
-from minigrad.backend.layouts import memory_order, repeats
-from minigrad.backend.symbols import Symbol
-from minigrad.functional.mirrors import Mirror, inherit_layout, is_contiguous_in_pytorch
+from minigrad.backend.symbols import Symbol, conversion
+from minigrad.functional.elementwise.pointwise import evaluate
+from minigrad.functional.mirrors import Mirror, is_contiguous_in_pytorch
 
 _LOWERED = FLOATS - {float64}
 
@@ -26,11 +26,9 @@ class Convert(Function):
         array = x.raw_array
         if type(array) is Symbol:
             return wrap(array.astype(dtype))
-        if not keep_order or array.flags.c_contiguous or repeats(array.shape, array.strides):
+        if not keep_order:
             return copied(x, dtype)
-        y = copied(x, dtype, memory_order(array.shape, array.strides))
-        inherit_layout(y, x)
-        return y
+        return evaluate(conversion(array.dtype, np.dtype(dtype)), [x])[0]
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None, None]:
@@ -82,6 +80,8 @@ def to(
 ) -> Variable:
     """The Variable on a device, in a dtype, or like another Variable; itself if nothing changes."""
     only = targets[0] if len(targets) == 1 and device is None else None
+    if type(only) is Variable and type(only.raw_array) is type(input.raw_array):
+        only = only.raw_array.dtype
     if isinstance(only, np.dtype) and only in SUPPORTED:  # the commonest, and quicker so
         return cast(input, only)
     device, dtype = destination(*targets, device=device, dtype=dtype)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from minigrad.backend.dtypes import DType
+from minigrad.backend.dtypes import FLOATS, DType
 from minigrad.backend.kernels import Buffer, Kernel, Map, Number, Reduce, View, path_between
 from minigrad.backend.layouts import Ints, contiguous_strides, extent
 from minigrad.backend.symbols import Expression
@@ -24,9 +24,11 @@ class Written(NamedTuple):
     writer: Writer
     pointers: list[int]
     accesses: list[int]
+    numbers: list[tuple[int, type]]
 
 
 _written: dict[Hashable, Written] = {}
+_flat: dict[Hashable, Written] = {}
 _reductions: dict[Hashable, Writer] = {}
 
 
@@ -34,8 +36,26 @@ def elementwise(
     expression: Expression, layouts: Sequence[Any]
 ) -> tuple[Written, Threads, list[int]]:
     """The kernel, its threads and its sizes. A Python number has None for its Layout."""
+    space, order, dtype, _ = layouts[-1]
+    threads = threads_for(count := math.prod(space), None, 0)
+    if order == contiguous_strides(space, dtype.itemsize) and count < 2**30:
+        # The commonest case: every array is dense and of one shape, so only the count is new.
+        kinds = [x and (x[0] == space and _is_dense(x)) and x[2:] for x in layouts]
+        if False not in kinds:
+            if (key := (expression, threads.pack, count == 1, *kinds)) not in _flat:
+                _flat[key] = _with_paths(expression, layouts, threads)[0]
+            return _flat[key], threads, [count]
+    return _with_paths(expression, layouts, threads)
+
+
+def _is_dense(layout: Layout) -> bool:
+    return layout[1] == contiguous_strides(layout[0], layout[2].itemsize)
+
+
+def _with_paths(
+    expression: Expression, layouts: Sequence[Any], threads: Threads
+) -> tuple[Written, Threads, list[int]]:
     space, order = layouts[-1][:2]
-    threads = threads_for(math.prod(space), None, 0)
     paths = [x and path_between(space, order, 0, *x[:3]) for x in layouts]
     sizes = {path: sizes_of(path[0]) for path in paths if path}
     lengths = [_bytes(x) // x[2].itemsize for x, path in zip(layouts, paths, strict=True) if path]
@@ -55,7 +75,7 @@ def elementwise(
         accesses = [paths.index((x,)) for x in writer.accesses]
         places = {x.buffer: n for n, x in enumerate(operands) if isinstance(x, View)}
         pointers = [places[buffer] for buffer, _ in writer.pointers]
-        written = _written[form] = Written(writer, pointers, accesses)
+        written = _written[form] = Written(writer, pointers, accesses, numbers_of(writer))
     return (
         written,
         threads,
@@ -75,6 +95,11 @@ def reduction(
         y = _view((shape[::2], contiguous_strides(shape[::2], target.itemsize), target, True))
         _reductions[form] = Writer(Kernel.of(Reduce(y, (x,), function)), threads)
     return _reductions[form], threads
+
+
+def numbers_of(writer: Writer) -> list[tuple[int, type]]:
+    """The slot of each Python number that a kernel takes, and the type to pass it as."""
+    return [(slot, float if dtype in FLOATS else int) for slot, dtype in writer.numbers]
 
 
 def _maps(expression: Expression, operands: Sequence[Any]) -> Kernel:

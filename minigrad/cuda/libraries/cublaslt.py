@@ -17,7 +17,7 @@ from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
 from minigrad.backend import dtypes
-from minigrad.backend.devices import Array, report
+from minigrad.backend.devices import Array, report, witnesses
 from minigrad.backend.dtypes import DType
 from minigrad.cuda.launching import compute_capability
 
@@ -148,8 +148,9 @@ class Plan:
         chosen, (a_layout, b_layout, _, d_layout) = self._algorithm, self._matrices.layouts
         beta, c = (chosen.zero, d) if c is None else (chosen.one, c)
         size, stream = self._workspace_bytes, cupy.cuda.get_current_stream().ptr
-        workspace = cupy.cuda.alloc(size)  # Products may run side by side.
-        report("launch")
+        workspace = size and cupy.cuda.alloc(size)  # Products may run side by side.
+        if witnesses:
+            report("launch")
         with _launching:
             if bias is not None:
                 place = ctypes.c_void_p(bias.data.ptr)
@@ -157,11 +158,10 @@ class Plan:
             lt.matmul(
                 _handle(), chosen.operation, chosen.one, a.data.ptr, a_layout, b.data.ptr, b_layout,
                 beta, c.data.ptr, d_layout, d.data.ptr, d_layout,
-                chosen.address, workspace.ptr, size, stream,
+                chosen.address, size and workspace.ptr, size, stream,
             )  # fmt: skip
 
 
-plan = lru_cache(maxsize=2**14)(Plan)
 _algorithm = lru_cache(maxsize=2**13)(Algorithm)
 _launching = threading.Lock()  # Threads share an operation, which holds the address of the bias.
 

@@ -7,11 +7,13 @@ import cupy
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, DType, widened
-from minigrad.backend.layouts import Ints, can_view
+from minigrad.backend.layouts import Ints, contiguous_strides, runs
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import convert, dense
 from minigrad.cuda.launching import empty, pack_size, program
-from minigrad.cuda.libraries.cublaslt import Layout, plan
+from minigrad.cuda.libraries.cublaslt import Layout, Plan
+
+Form = tuple[DType, Ints, Ints, int]  # dtype, shape, strides, and the offset from a multiple of 16
 
 
 @replaces("product_forward")
@@ -24,15 +26,24 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
         y[...] = 0 if addend is None else addend
         return cupy.maximum(y, y.dtype.type(0), out=y) if relu else y
     bias, matrix = (addend, None) if addend is not None and addend.ndim == 1 else (None, addend)
-    # Read in columns, every matrix is its transpose, and y^T = b^T a^T.
-    operands = a, b
-    (b, b_layout), (a, a_layout), (_, y_layout) = map(_in_columns, (b, a, y))
-    chosen = plan(b_layout, a_layout, y_layout, bias is not None, relu)
+    chosen = _plan(_form(a), _form(b), dtype, bias is not None, relu)
+    if chosen is None:  # The strides of one do not suit.
+        a, b = (x if _layout(*_form(x)) else convert(x, x.dtype) for x in (a, b))
+        return product(a, b, dtype, addend, relu)
     require(chosen.exists, "cuBLASLt has no algorithm for these types and sizes")
     chosen.run(b, a, matrix, bias, y)
     if relu:
-        _restore_nans(*operands, bias, y)
+        _restore_nans(a, b, bias, y)
     return y
+
+
+@lru_cache(maxsize=2**14)
+def _plan(a: Form, b: Form, dtype: DType, bias: bool, relu: bool) -> Plan | None:
+    """Read in columns, every matrix is its transpose, and y^T = b^T a^T."""
+    shape = *a[1][:-1], b[1][-1]
+    y = dtype, shape, contiguous_strides(shape, dtype.itemsize), 0
+    left, right, result = _layout(*b), _layout(*a), _layout(*y)
+    return Plan(left, right, result, bias, relu) if left and right and result else None
 
 
 def _restore_nans(a: Array, b: Array, bias: Array | None, y: Array) -> None:
@@ -50,20 +61,18 @@ def _restore_nans(a: Array, b: Array, bias: Array | None, y: Array) -> None:
     )
 
 
-def _in_columns(x: Array) -> tuple[Array, Layout]:
-    """x or, if its strides do not suit, a copy; and the layout that stands for its transpose."""
-    if x.ndim > 3:
-        shape = math.prod(x.shape[:-2]), *x.shape[-2:]
-        x = (x if can_view(x.shape, x.strides, shape) else convert(x, x.dtype)).reshape(shape)
-    layout = _layout(x.dtype, x.shape, x.strides, x.data.ptr % 16)
-    return (x, layout) if layout else _in_columns(convert(x, x.dtype))
+def _form(x: Array) -> Form:
+    return x.dtype, x.shape, x.strides, x.data.ptr % 16
 
 
 @lru_cache(maxsize=4096)
 def _layout(dtype: DType, shape: Ints, strides: Ints, offset: int) -> Layout | None:
-    batch, rows, columns = (1, *shape)[-3:]
-    batch_stride, down, right = (stride // dtype.itemsize for stride in (0, *strides)[-3:])
-    batch_stride = batch_stride if batch > 1 else 0
+    """The layout that stands for an array's transpose, or None if its strides do not suit."""
+    batches = runs(shape[:-2], strides[:-2]) or ((1, 0),)
+    if len(batches) > 1:
+        return None
+    ((batch, step),), (rows, columns) = batches, shape[-2:]
+    batch_stride, down, right = (stride // dtype.itemsize for stride in (step, *strides[-2:]))
     if (right == 1 or columns == 1) and (down >= columns or rows == 1) and batch_stride >= 0:
         stored, transposed = (columns, rows, down if rows > 1 else columns), False
     elif (down == 1 or rows == 1) and right >= rows and batch_stride >= 0:

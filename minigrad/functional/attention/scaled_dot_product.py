@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 
+from minigrad.autograd.function import Context, ViewFunction
 from minigrad.autograd.modes import using
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Device
@@ -22,7 +23,7 @@ from minigrad.functional.elementwise.promotion import check_broadcast
 from minigrad.functional.products.matmul import batched_product
 from minigrad.functional.random.dropout import dropout
 from minigrad.functional.sequences.lengths import Mask, Sequences
-from minigrad.functional.shape.views import reshaped
+from minigrad.functional.shape.views import Permute, Reshape
 
 
 def scaled_dot_product_attention(
@@ -116,15 +117,38 @@ def _as_packed(
     scale: float | None,
 ) -> Variable:
     """A batch (B, H, T, W) is B packed sequences of one length, and a mask is their bias."""
-    batch, heads, length, width = q.shape
+    batch, heads, length, _ = q.shape
     bias = None if mask is None else _as_bias(mask, k.shape[2]).expand(batch, heads, length, -1)
     queries, keys = (_of_equal_length(batch, x.shape[2], x.device) for x in (q, k))
-    q, k, v = (
-        reshaped(x.transpose(1, 2), (batch * x.shape[2], x.shape[1], width)) for x in (q, k, v)
-    )
+    q, k, v = (AsPacked.apply(x, None) for x in (q, k, v))
     how = settings_for(q, Mask(queries, keys, causal), dropout_p, scale, equal_lengths=True)
-    y = PackedAttention.apply(q, k, v, bias, how)
-    return reshaped(y, (batch, length, heads, width)).transpose(1, 2)
+    return AsBatch.apply(PackedAttention.apply(q, k, v, bias, how), batch)
+
+
+class AsPacked(ViewFunction):
+    """(B, H, T, W) -> (B T, H, W)."""
+
+    @staticmethod
+    def view(x: Variable, how: None) -> Variable:
+        batch, heads, length, width = x.raw_array.shape
+        return Reshape.view(Permute.view(x, (0, 2, 1, 3)), (batch * length, heads, width))
+
+    @staticmethod
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
+        return AsBatch.apply(dy, ctx.shape[0]), None
+
+
+class AsBatch(ViewFunction):
+    """(B T, H, W) -> (B, H, T, W)."""
+
+    @staticmethod
+    def view(x: Variable, batch: int) -> Variable:
+        rows, heads, width = x.raw_array.shape
+        return Permute.view(Reshape.view(x, (batch, rows // batch, heads, width)), (0, 2, 1, 3))
+
+    @staticmethod
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
+        return AsPacked.apply(dy, None), None
 
 
 def _as_bias(mask: Variable, keys: int) -> Variable:

@@ -1,7 +1,7 @@
 """Run an array function, or a whole Expression, element by element."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from operator import is_
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from minigrad.autograd.modes import mode
-from minigrad.autograd.primitives import allocate, compute
+from minigrad.autograd.primitives import allocate, compute, kernels_for
 from minigrad.autograd.replaceable import on_arrays
 from minigrad.autograd.variable import Variable, moved, wrap
 from minigrad.backend import dtypes
@@ -18,7 +18,7 @@ from minigrad.backend.devices import is_array, namespace
 from minigrad.backend.dtypes import DType
 from minigrad.backend.errors import ArgumentTypeError
 from minigrad.backend.host import array_function
-from minigrad.backend.layouts import Ints, memory_order, repeats
+from minigrad.backend.layouts import result_layout
 from minigrad.backend.symbols import BOOLEAN, SPELLINGS, Expression, Symbol
 from minigrad.functional.arguments import check_variables
 from minigrad.functional.elementwise.promotion import Operand, check_broadcast, result_type
@@ -40,7 +40,7 @@ def pointwise(
     16-bit floats are calculated in float32 and rounded once.
     """
     try:
-        if mode.trace is None and (arrays := _plain_arrays(operands, given)):
+        if mode.trace is None and (arrays := plain_arrays(operands, given)):
             run: Any = _NUMPY.get(function) or array_function(np, function)
             return wrap(run(*arrays))
         kinds: list[Any] = [function, floats, given, defaults.dtype]
@@ -62,32 +62,27 @@ def evaluate(expression: Expression, inputs: Sequence[Operand]) -> list[Variable
 
     They lie in memory as the first input of that shape does, so channels-last stays channels-last.
     """
-    variables, layouts = [], []
+    variables, operands = [], []
     for x in inputs:
         if isinstance(x, Variable):
             variables.append(x)
-            layouts.append((x.raw_array.shape, x.raw_array.strides))
-    shape, order, first = _layout(*layouts)
-    outputs = [allocate(shape, y.dtype, variables[0].raw_array, order) for y in expression.outputs]
-    compute(expression, inputs, outputs)
-    if order:
-        inherit_layout(outputs[0], variables[first])
+            x = x.raw_array
+        operands.append(x)
+    array = variables[0].raw_array
+    if mode.trace is None and not isinstance(array, ndarray):
+        results, source = kernels_for(True).evaluate(expression, operands)
+        outputs = list(map(wrap, results))
+    else:
+        layouts = [(x.raw_array.shape, x.raw_array.strides) for x in variables]
+        shape, order, source = result_layout(*layouts)
+        outputs = [allocate(shape, y.dtype, array, order) for y in expression.outputs]
+        compute(expression, inputs, outputs)
+    if source is not None:
+        inherit_layout(outputs[0], variables[source])
     return outputs
 
 
-@lru_cache(maxsize=2**13)
-def _layout(*operands: tuple[Ints, Ints]) -> tuple[Ints, Ints, int]:
-    """The result's shape, its axes' order in memory unless it is contiguous, and whose that is."""
-    shape, *others = {own for own, _ in operands}
-    shape = np.broadcast_shapes(shape, *others) if others else shape
-    for place, (own, strides) in enumerate(operands):
-        if own == shape and not repeats(shape, strides):
-            order = memory_order(shape, strides)
-            return shape, () if order == tuple(range(len(shape))) else order, place
-    return shape, (), 0
-
-
-def _plain_arrays(operands: Sequence[Any], given: int) -> list[Any] | None:
+def plain_arrays(operands: Sequence[Any], given: int) -> list[Any] | None:
     """The common case, where NumPy's rules are ours: numbers, and contiguous floats of one type."""
     arrays: list[Any] = []
     dtype = None

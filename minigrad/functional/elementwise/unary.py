@@ -5,15 +5,17 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import mode
-from minigrad.autograd.variable import Variable
+from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.dtypes import DType, bool_, widened
 from minigrad.backend.errors import ArgumentTypeError
 from minigrad.backend.symbols import Expression, Symbol
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import where
-from minigrad.functional.elementwise.pointwise import evaluate, pointwise
+from minigrad.functional.elementwise.pointwise import evaluate, plain_arrays, pointwise
 from minigrad.functional.inplace import edit_unsaved
 
 __all__ = [
@@ -88,6 +90,8 @@ class Relu(Function):
 def relu_backward(dy: Variable, y: Variable) -> Variable:
     if mode.grad_enabled or dy.dtype != y.dtype or type(y.raw_array) is Symbol:
         return where(y <= 0, 0, dy)
+    if mode.trace is None and (arrays := plain_arrays((y, dy), 0)):
+        return wrap(np.where(arrays[0] <= 0, 0, arrays[1]))
     return evaluate(relu_mask(y.dtype), [y, dy])[0]
 
 

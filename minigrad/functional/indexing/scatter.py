@@ -67,6 +67,8 @@ def index_add(
     if input.ndim == 0:
         return index_add(input.flatten(), dim, index, source.flatten(), alpha=alpha).squeeze(0)
     axis = _checked_axis("index_add", input, dim, index, source)
+    if axis == 0:
+        return _added(input, index.flatten(), source, alpha)
     y = _added(input.transpose(0, axis), index.flatten(), source.transpose(0, axis), alpha)
     return y.transpose(0, axis)
 

@@ -271,7 +271,7 @@ def find_places(flags: Variable) -> Variable:
 
 
 def parse(x: Variable, index: Any) -> Index:
-    items = [_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
+    items = [_item(x, item) for item in (index if _is_one_for_each_axis(index) else (index,))]
     spare = x.ndim - sum(map(_axes_used, items))
     if spare < 0 or sum(item is ... for item in items) > 1:
         raise IndexError(f"too many indices for a Variable of shape {x.shape}")
@@ -293,6 +293,13 @@ def parse(x: Variable, index: Any) -> Index:
     while picks and picks[-1] is ALL:
         picks.pop()
     return Index((*basic, ...), tuple(picks))  # with `...`, NumPy never returns a scalar
+
+
+def _is_one_for_each_axis(index: Any) -> bool:
+    """As in PyTorch, a short list counts as a tuple, unless it holds only numbers."""
+    if not isinstance(index, list) or len(index) >= 32:
+        return isinstance(index, tuple)
+    return not all(isinstance(item, int | np.generic) for item in index)
 
 
 def _item(x: Variable, item: Any) -> Any:

@@ -1,7 +1,9 @@
 """The same elements under another shape. The result shares its input's memory where it can."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -55,11 +57,6 @@ class Reshape(ViewFunction):
         return wrap(x.raw_array.reshape(shape), x.raw_storage)
 
     @staticmethod
-    def forward(ctx: Context, x: Variable, shape: Shape) -> Variable:
-        ctx.shape = x.raw_array.shape
-        return Reshape.view(x, shape)
-
-    @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
         return Reshape.apply(dy, ctx.shape), None
 
@@ -70,13 +67,8 @@ class Permute(ViewFunction):
         return wrap(x.raw_array.transpose(axes), x.raw_storage)
 
     @staticmethod
-    def forward(ctx: Context, x: Variable, axes: Shape) -> Variable:
-        ctx.axes = axes
-        return Permute.view(x, axes)
-
-    @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
-        return Permute.apply(dy, inverse(ctx.axes)), None
+        return Permute.apply(dy, inverse(ctx.how)), None
 
 
 class Expand(Function):
@@ -91,9 +83,7 @@ class Expand(Function):
 
 def reshape(input: Variable, *sizes: Any, shape: Any = ()) -> Variable:
     """One size may be -1, for whatever is left."""
-    if (shape := shape_of(sizes or [shape])) == input.shape:
-        return input
-    return _as_in_pytorch(input, _resolved("reshape", shape, input.numel()))
+    return _as_in_pytorch(input, _resolved("reshape", shape_of(sizes or [shape]), input.numel()))
 
 
 def reshaped(x: Variable, shape: Shape) -> Variable:
@@ -104,14 +94,14 @@ def reshaped(x: Variable, shape: Shape) -> Variable:
 def _as_in_pytorch(x: Variable, shape: Shape) -> Variable:
     """x in a shape that fits. It shares its edits with x exactly where PyTorch's would."""
     if x.raw_storage.layout is None:
-        return reshaped(x, shape)
+        return Reshape.apply(x, shape)
     if not can_view(x.shape, pytorch_strides(x), shape):
         return reshaped(contiguous_copy(x), shape)
     return _sharing_edits(x, shape)
 
 
 def _sharing_edits(x: Variable, shape: Shape) -> Variable:
-    y = reshaped(x, shape)
+    y = Reshape.apply(x, shape)
     if y.raw_storage is not x.raw_storage:
         Mirror(x, y)
     return y
@@ -155,7 +145,7 @@ def unflatten(input: Variable, dim: int, sizes: Sequence[int]) -> Variable:
     shape = input.shape
     axis = axis_of("unflatten", dim, len(shape))
     sizes = _resolved("unflatten", tuple(sizes), shape[axis])
-    return reshaped(input, shape[:axis] + shape_of(sizes) + shape[axis + 1 :])
+    return Reshape.apply(input, shape[:axis] + shape_of(sizes) + shape[axis + 1 :])
 
 
 def unsqueeze(input: Variable, dim: int) -> Variable:
@@ -190,7 +180,9 @@ def _each_with_axes(name: str, given: Sequence[Any], longer: Callable[[Shape], S
     """One result for one Variable, and a tuple for several or for a list."""
     tensors = given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
     check_variables(name, *tensors)
-    results = tuple(reshape(x, longer(x.shape)) for x in tensors)
+    results = tuple(
+        x if longer(x.shape) == x.shape else reshape(x, longer(x.shape)) for x in tensors
+    )
     return results[0] if tensors is given and len(given) == 1 else results
 
 
@@ -219,12 +211,13 @@ def permute(input: Variable, *order: Any, dims: Sequence[int] = ()) -> Variable:
 
 
 def transpose(input: Variable, dim0: int, dim1: int) -> Variable:
-    axes = list(range(input.ndim))
-    a, b = axis_of("transpose", dim0, len(axes)), axis_of("transpose", dim1, len(axes))
-    if a == b:
-        return input
-    axes[a], axes[b] = b, a
-    return Permute.apply(input, tuple(axes))
+    return Permute.apply(input, _swapped(input.ndim, operator.index(dim0), operator.index(dim1)))
+
+
+@cache
+def _swapped(rank: int, dim0: int, dim1: int) -> Shape:
+    a, b = axis_of("transpose", dim0, rank), axis_of("transpose", dim1, rank)
+    return tuple({a: b, b: a}.get(axis, axis) for axis in range(rank))
 
 
 swapaxes = transpose
@@ -253,9 +246,9 @@ def movedim(
     return permute(input, axes) if input.ndim else input
 
 
-def expand(input: Variable, *size: Any) -> Variable:
+def expand(input: Variable, *given: Any, size: Sequence[int] = ()) -> Variable:
     """Repeat axes of size 1, and add new ones in front, without a copy. -1 keeps a size."""
-    sizes = shape_of(size)
+    sizes = shape_of(given or [size])
     new = len(sizes) - input.ndim
     old = (1,) * new + input.shape
     if new >= 0:
@@ -274,7 +267,7 @@ def broadcast_tensors(*tensors: Variable) -> tuple[Variable, ...]:
     check_variables("broadcast_tensors", *tensors)
     check_broadcast("broadcast_tensors", *tensors)
     shape = np.broadcast_shapes(*[x.shape for x in tensors])
-    return tuple(expand(x, shape) for x in tensors)
+    return tuple(x if x.shape == shape else expand(x, shape) for x in tensors)
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:

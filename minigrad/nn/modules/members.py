@@ -10,6 +10,15 @@ from typing import Any, Literal, TypeAlias
 Role: TypeAlias = Literal["parameter", "buffer", "module"]
 
 
+def members_of(role: Role, module: Any) -> list[tuple[str, Any]]:
+    """The names and values of a Module's attributes that have this role."""
+    attributes, found = vars(module), []
+    for name, own in module._member_roles.items():
+        if own == role:
+            found.append((name, attributes[name]))
+    return found
+
+
 class Members(MutableMapping[str, Any]):
     """The attributes of one Module that have one role, by name. A value may be None."""
 
@@ -17,8 +26,7 @@ class Members(MutableMapping[str, Any]):
         self._module, self._role = module, role
 
     def copy(self) -> dict[str, Any]:
-        attributes, roles = vars(self._module), self._module._member_roles
-        return {name: attributes[name] for name, role in roles.items() if role == self._role}
+        return dict(members_of(self._role, self._module))
 
     def __getitem__(self, name: str) -> Any:
         if self._module._member_roles.get(name) != self._role:

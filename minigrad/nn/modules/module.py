@@ -16,7 +16,7 @@ from minigrad.backend.dtypes import DType
 from minigrad.functional.casting import destination
 from minigrad.nn.modules.hooks import hooks_for
 from minigrad.nn.modules.loading import UnmatchedKeys, load_tree, load_variable
-from minigrad.nn.modules.members import MembersOf, Role
+from minigrad.nn.modules.members import MembersOf, Role, members_of
 from minigrad.nn.modules.module_hooks import ModuleHooks, call_with_hooks
 from minigrad.nn.parameter import Buffer, Parameter
 
@@ -215,22 +215,21 @@ class Module(ModuleHooks):
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name, child in _present(self._modules.items()):
-            yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
+        for name, child in members_of("module", self):
+            if child is not None:
+                yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         return self._named_members(
-            lambda module: module._parameters.items(), prefix, recurse, remove_duplicate
+            partial(members_of, "parameter"), prefix, recurse, remove_duplicate
         )
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Variable]]:
-        return self._named_members(
-            lambda module: module._buffers.items(), prefix, recurse, remove_duplicate
-        )
+        return self._named_members(partial(members_of, "buffer"), prefix, recurse, remove_duplicate)
 
     def _named_members(
         self,

@@ -13,12 +13,15 @@ from minigrad.distributions import (
     multivariate,
     transforms,
 )
-from minigrad.distributions.continuous import Exponential, Gumbel, Laplace, Normal, Uniform
+from minigrad.distributions.continuous import Cauchy, Exponential, Gumbel, Laplace, Normal, Uniform
 from minigrad.distributions.discrete import (
     Bernoulli,
+    Binomial,
     Categorical,
+    Multinomial,
     NegativeBinomial,
     OneHotCategorical,
+    OneHotCategoricalStraightThrough,
     Poisson,
     RelaxedBernoulli,
     RelaxedOneHotCategorical,
@@ -29,6 +32,7 @@ from minigrad.distributions.kl import kl_divergence, register_kl
 from minigrad.distributions.multivariate import Independent, MixtureSameFamily, MultivariateNormal
 from minigrad.distributions.transforms import (
     AffineTransform,
+    ComposeTransform,
     ExpTransform,
     LogNormal,
     SigmoidTransform,
@@ -41,7 +45,10 @@ __all__ = [
     "AffineTransform",
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
+    "Cauchy",
+    "ComposeTransform",
     "Dirichlet",
     "Distribution",
     "ExpTransform",
@@ -52,10 +59,12 @@ __all__ = [
     "Laplace",
     "LogNormal",
     "MixtureSameFamily",
+    "Multinomial",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
     "OneHotCategorical",
+    "OneHotCategoricalStraightThrough",
     "Poisson",
     "RelaxedBernoulli",
     "RelaxedOneHotCategorical",
@@ -72,9 +81,9 @@ __all__ = [
 
 # PyTorch has a module for each distribution, and programs import from those too.
 for _module, _paths in {
-    continuous: "exponential gumbel laplace normal uniform",
-    discrete: "bernoulli categorical negative_binomial one_hot_categorical poisson "
-    "relaxed_bernoulli relaxed_categorical",
+    continuous: "cauchy exponential gumbel laplace normal uniform",
+    discrete: "bernoulli binomial categorical multinomial negative_binomial one_hot_categorical "
+    "poisson relaxed_bernoulli relaxed_categorical",
     gamma_family: "beta dirichlet gamma studentT",
     multivariate: "independent mixture_same_family multivariate_normal",
     transforms: "log_normal transformed_distribution",

@@ -38,6 +38,19 @@ def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
     return _Rule(words, lambda x: (x >= lower_bound) & (x <= upper_bound) & (x == x.round()))
 
 
+def greater_than(lower_bound: float | Variable) -> Constraint:
+    return _Rule("above its bound", lambda x: x > lower_bound)
+
+
+def less_than(upper_bound: float | Variable) -> Constraint:
+    return _Rule("below its bound", lambda x: x < upper_bound)
+
+
+def multinomial(upper_bound: int) -> Constraint:
+    words = f"counts that add up to {upper_bound} at most"
+    return _Rule(words, lambda x: (x >= 0).all(-1) & (x.sum(-1) <= upper_bound), 1)
+
+
 def independent(base_constraint: Constraint, reinterpreted_batch_ndims: int) -> Constraint:
     """The constraint, for all the elements of so many more axes at once."""
     axes = tuple(range(-reinterpreted_batch_ndims, 0))

@@ -69,6 +69,25 @@ class Normal(_LocationScale):
         return self.scale.log() + (0.5 + LOG_ROOT_TAU)
 
 
+class Cauchy(_LocationScale):
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        return self.icdf(uniform_noise(self._extended_shape(sample_shape), self.loc))
+
+    def log_prob(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        return -(((value - self.loc) / self.scale) ** 2).log1p() - (math.pi * self.scale).log()
+
+    def cdf(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        return ((value - self.loc) / self.scale).atan() / math.pi + 0.5
+
+    def icdf(self, value: Variable) -> Variable:
+        return self.loc + self.scale * (math.pi * (value - 0.5)).tan()
+
+    def entropy(self) -> Variable:
+        return (4 * math.pi * self.scale).log()
+
+
 class Uniform(Distribution):
     """From `low` up to but without `high`."""
 

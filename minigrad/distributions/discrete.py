@@ -170,6 +170,55 @@ class OneHotCategorical(_Classes):
         return self._entropy()
 
 
+class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """Its `rsample` gives one-hot draws that have the gradient of `probs`."""
+
+    has_rsample = True
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        return self.sample(sample_shape) + (self.probs - self.probs.detach())
+
+
+class Multinomial(_Classes):
+    """How often each class comes in `total_count` draws. `log_prob` takes any smaller total too."""
+
+    def __init__(
+        self,
+        total_count: int = 1,
+        probs: Variable | None = None,
+        logits: Variable | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        if not isinstance(total_count, int):
+            raise NotImplementedError("Multinomial: total_count must be one int for the batch")
+        self.total_count = total_count
+        super().__init__(probs, logits, validate_args)
+
+    @property
+    def support(self) -> Constraint | None:
+        return constraints.multinomial(self.total_count)
+
+    @property
+    def mean(self) -> Variable:
+        return self.total_count * self.probs
+
+    @property
+    def variance(self) -> Variable:
+        return self.mean * (1 - self.probs)
+
+    @no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        classes = self._classes((self.total_count, *sample_shape)).movedim(0, -1)
+        counts = classes.new_zeros(self._extended_shape(sample_shape))
+        return counts.scatter_add(-1, classes, F.ones_like(classes)).to(self.probs.dtype)
+
+    def log_prob(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        orders = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
+        never = (value == 0) & (self.logits == -math.inf)
+        return orders + (value * F.where(never, 0, self.logits)).sum(-1)
+
+
 class RelaxedBernoulli(_Binary):
     """sigmoid((logits + logistic noise) / temperature)."""
 
@@ -226,6 +275,10 @@ class RelaxedOneHotCategorical(_Classes):
         return scale + ((self.logits - self.temperature * logs).log_softmax(-1) - logs).sum(-1)
 
 
+def _host_generator() -> np.random.Generator:
+    return np.random.default_rng(F.randint(2**62, ()).item())
+
+
 class Poisson(Distribution):
     """Its draws are made on the host."""
 
@@ -250,8 +303,8 @@ class Poisson(Distribution):
 
     @no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
-        generator = np.random.default_rng(F.randint(2**62, ()).item())
-        counts = generator.poisson(self.rate.double().numpy(), self._extended_shape(sample_shape))
+        rate = self.rate.double().numpy()
+        counts = _host_generator().poisson(rate, self._extended_shape(sample_shape))
         return Variable(counts, dtype=self.rate.dtype, device=self.rate.device)
 
     def log_prob(self, value: Variable) -> Variable:
@@ -259,8 +312,8 @@ class Poisson(Distribution):
         return F.xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
 
 
-class NegativeBinomial(_Binary):
-    """The number of successes before `total_count` failures."""
+class _Trials(_Binary):
+    """A number of successes, in trials that `total_count` brings to an end."""
 
     arg_constraints = {
         "probs": constraints.unit_interval,
@@ -271,7 +324,7 @@ class NegativeBinomial(_Binary):
 
     def __init__(
         self,
-        total_count: Operand,
+        total_count: Operand = 1,
         probs: Operand | None = None,
         logits: Operand | None = None,
         validate_args: bool | None = None,
@@ -281,6 +334,35 @@ class NegativeBinomial(_Binary):
         super().__init__(
             None if probs is None else given, None if logits is None else given, validate_args
         )
+
+
+class Binomial(_Trials):
+    """The number of successes in `total_count` trials. Its draws are made on the host."""
+
+    @property
+    def mean(self) -> Variable:
+        return self.total_count * self.probs
+
+    @property
+    def variance(self) -> Variable:
+        return self.mean * (1 - self.probs)
+
+    @no_grad()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        n, p = self.total_count.long().numpy(), self.probs.double().numpy()
+        counts = _host_generator().binomial(n, p, self._extended_shape(sample_shape))
+        return Variable(counts, dtype=self.probs.dtype, device=self.probs.device)
+
+    def log_prob(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        n, failures = self.total_count, self.total_count - value
+        self._check("total_count - value", failures, constraints.nonnegative)
+        orders = (n + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
+        return orders + value * F.logsigmoid(self.logits) + failures * F.logsigmoid(-self.logits)
+
+
+class NegativeBinomial(_Trials):
+    """The number of successes before `total_count` failures."""
 
     @property
     def mean(self) -> Variable:

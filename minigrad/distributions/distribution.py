@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from minigrad.autograd.modes import no_grad
+from minigrad.autograd.size import Size
 from minigrad.autograd.variable import Variable
 from minigrad.distributions.constraints import Constraint
 from minigrad.functional.arguments import Shape, check_values, check_variables
@@ -39,11 +40,11 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Shape:
-        return self._batch_shape
+        return Size(self._batch_shape)
 
     @property
     def event_shape(self) -> Shape:
-        return self._event_shape
+        return Size(self._event_shape)
 
     @property
     def support(self) -> Constraint | None:
@@ -90,22 +91,26 @@ class Distribution:
     def perplexity(self) -> Variable:
         return self.entropy().exp()
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
         """The same distributions, broadcast to a larger batch."""
         if not (parameters := self._parameters()):
             raise self._lacks("expand")
-        other = copy.copy(self)
+        other = self._get_checked_instance(type(self), _instance)
         other._batch_shape = tuple(batch_shape)
         for name, x in parameters.items():
             event = x.shape[x.ndim - self.arg_constraints[name].event_dim :]
             setattr(other, name, x.expand((*batch_shape, *event)))
         return other
 
+    def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
+        """The object that `expand` fills in. A subclass may have begun it already."""
+        return copy.copy(self) if _instance is None else _instance
+
     def _parameters(self) -> dict[str, Variable]:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Shape:
-        return (*sample_shape, *self._batch_shape, *self._event_shape)
+        return Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
     def _validate_sample(self, value: Any) -> None:
         if not self._validate_args:

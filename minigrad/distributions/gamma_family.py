@@ -1,4 +1,4 @@
-"""The distributions that are drawn through gamma variates. None of them has `rsample`."""
+"""The distributions that are drawn through gamma variates."""
 
 # ruff: noqa: RUF012  (`arg_constraints` is a dict of the class, as in PyTorch)
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 import minigrad.functional as F
-from minigrad.autograd.modes import no_grad
+from minigrad.autograd.function import Context, Function, once_differentiable
 from minigrad.autograd.variable import Variable
 from minigrad.distributions import constraints
 from minigrad.distributions.distribution import Distribution
@@ -21,11 +21,18 @@ from minigrad.functional.arguments import Shape
 from minigrad.functional.elementwise.promotion import Operand
 
 TRIALS = 10  # Each succeeds 19 times in 20, so fewer than one draw in 10**13 has none that does.
+STEP = 1 / 6  # of the integral in a draw's gradient
 
 
 def log_gamma_noise(concentration: Variable, shape: Shape) -> Variable:
-    """Logarithms of draws at a rate of 1, in float64, by Marsaglia and Tsang's method (2000)."""
-    a = concentration.detach().double().expand(shape)
+    """Logarithms of draws at a rate of 1, in float64."""
+    a = concentration.double().expand(shape)
+    return AtItsQuantile.apply(a, _log_draws(a.detach()))
+
+
+def _log_draws(a: Variable) -> Variable:
+    """By Marsaglia and Tsang's method (2000)."""
+    shape = a.shape
     d = F.where(a < 1, a + 1, a) - 1 / 3
     x, u = normal_noise((TRIALS, *shape), a), uniform_noise((TRIALS, *shape), a)
     v = ((1 + x / (9 * d).sqrt()) ** 3).clamp(smallest(a))
@@ -35,9 +42,39 @@ def log_gamma_noise(concentration: Variable, shape: Shape) -> Variable:
     return (d * first).log() + F.where(a < 1, uniform_noise(shape, a).log() / a, 0)
 
 
+class AtItsQuantile(Function):
+    """y, the logarithm of a draw, as the function of `a` that keeps the same share below it."""
+
+    @staticmethod
+    def forward(ctx: Context, a: Variable, y: Variable) -> Variable:
+        ctx.save_for_backward(a, y)
+        return y.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
+        return dy * _quantile_slope(*ctx.saved_tensors), None
+
+
+def _quantile_slope(a: Variable, y: Variable) -> Variable:
+    """dy/da: the integral from y to either infinity of (z - digamma(a)) q(z) / q(y).
+
+    q(z) is the density of y, which is proportional to exp(a z - exp(z)). The integral goes away
+    from its peak, by the trapezoid rule in t, where z lies exp(t - exp(-t)) / decay from y.
+    """
+    x = y.exp()
+    rises, decay = x > a.clamp(1), (x - a).abs() + a.sqrt()
+    signed_decay = F.where(rises, decay, -F.minimum(decay, a))
+    t = F.arange(-3.25, 4.5, STEP, dtype=a.dtype, device=a.device).view(-1, *[1] * a.ndim)
+    gap = (t - (-t).exp()).exp() / signed_decay
+    density = (a * gap - x * gap.expm1()).exp()
+    return ((y + gap - a.digamma()) * density * gap * (1 + (-t).exp())).sum(0) * STEP
+
+
 class Gamma(Distribution):
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
+    has_rsample = True
 
     def __init__(
         self, concentration: Operand, rate: Operand, validate_args: bool | None = None
@@ -57,8 +94,7 @@ class Gamma(Distribution):
     def variance(self) -> Variable:
         return self.concentration / self.rate**2
 
-    @no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
         x = log_gamma_noise(self.concentration, self._extended_shape(sample_shape)).exp()
         return (x / self.rate).to(self.rate.dtype).clamp(smallest(self.rate))
 
@@ -77,6 +113,7 @@ class Dirichlet(Distribution):
 
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
     support = constraints.simplex
+    has_rsample = True
 
     def __init__(self, concentration: Variable, validate_args: bool | None = None) -> None:
         if concentration.ndim == 0:
@@ -89,11 +126,18 @@ class Dirichlet(Distribution):
         return self.concentration / self.concentration.sum(-1, keepdim=True)
 
     @property
+    def mode(self) -> Variable:
+        """If every concentration is below 1, each corner is a peak, and this is the first."""
+        a = self.concentration
+        corner = F.arange(a.shape[-1], device=a.device) == 0
+        weights = F.where((a < 1).all(-1, keepdim=True), corner.to(a.dtype), (a - 1).clamp(0))
+        return weights / weights.sum(-1, keepdim=True)
+
+    @property
     def variance(self) -> Variable:
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, keepdim=True) + 1)
 
-    @no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
         a = self.concentration
         shares = log_gamma_noise(a, self._extended_shape(sample_shape)).softmax(-1)
         return shares.to(a.dtype).clamp(smallest(a), 1 - precision(a) / 2)
@@ -115,6 +159,7 @@ class Beta(Distribution):
         "concentration0": constraints.positive,
     }
     support = constraints.unit_interval
+    has_rsample = True
 
     def __init__(
         self, concentration1: Operand, concentration0: Operand, validate_args: bool | None = None
@@ -127,12 +172,15 @@ class Beta(Distribution):
         return self.as_dirichlet().mean[..., 0]
 
     @property
+    def mode(self) -> Variable:
+        return self.as_dirichlet().mode[..., 0]
+
+    @property
     def variance(self) -> Variable:
         return self.as_dirichlet().variance[..., 0]
 
-    @no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
-        return self.as_dirichlet().sample(sample_shape)[..., 0]
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        return self.as_dirichlet().rsample(sample_shape)[..., 0]
 
     def log_prob(self, value: Variable) -> Variable:
         self._validate_sample(value)
@@ -152,6 +200,7 @@ class StudentT(Distribution):
         "scale": constraints.positive,
     }
     support = constraints.real
+    has_rsample = True
 
     def __init__(
         self,
@@ -176,8 +225,7 @@ class StudentT(Distribution):
         finite = self.scale**2 * self.df / F.where(self.df > 2, self.df - 2, 1)
         return F.where(self.df > 2, finite, F.where(self.df > 1, math.inf, math.nan))
 
-    @no_grad()
-    def sample(self, sample_shape: Sequence[int] = ()) -> Variable:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
         shape = self._extended_shape(sample_shape)
         spread = (self.df / 2 / log_gamma_noise(self.df / 2, shape).exp()).sqrt()
         return self.loc + self.scale * normal_noise(shape, self.loc) * spread.to(self.loc.dtype)

@@ -2,7 +2,6 @@
 
 # ruff: noqa: RUF012  (`arg_constraints` is a dict of the class, as in PyTorch)
 
-import copy
 from collections.abc import Sequence
 from typing import Self
 
@@ -136,8 +135,9 @@ class Independent(Distribution):
     def entropy(self) -> Variable:
         return sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        other, count = copy.copy(self), self.reinterpreted_batch_ndims
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        other = self._get_checked_instance(type(self), _instance)
+        count = self.reinterpreted_batch_ndims
         other.base_dist = self.base_dist.expand((*batch_shape, *self.event_shape[:count]))
         other._batch_shape = tuple(batch_shape)
         return other

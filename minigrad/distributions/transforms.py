@@ -1,8 +1,7 @@
 """Invertible functions, and the distributions of their results."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import minigrad.functional as F
@@ -72,6 +71,40 @@ class _Inverse(Transform):
         return self._forward(y)
 
 
+class ComposeTransform(Transform):
+    """Its parts, one after another."""
+
+    def __init__(self, parts: Sequence[Transform], cache_size: int = 0) -> None:
+        super().__init__(cache_size)
+        self.parts = list(parts)
+        if self.parts:
+            rank = max(part.domain.event_dim for part in self.parts)
+            first, last = self.parts[0].domain, self.parts[-1].codomain
+            self.domain = constraints.independent(first, rank - first.event_dim)
+            self.codomain = constraints.independent(last, rank - last.event_dim)
+        for part in self.parts:
+            self.sign = self.sign * part.sign
+
+    def log_abs_det_jacobian(self, x: Variable, y: Variable) -> Variable:
+        total = sum_rightmost(F.zeros_like(x), self.domain.event_dim)
+        for place, part in enumerate(self.parts, 1):
+            after = y if place == len(self.parts) else part(x)
+            slopes = part.log_abs_det_jacobian(x, after)
+            total = total + sum_rightmost(slopes, self.domain.event_dim - part.domain.event_dim)
+            x = after
+        return total
+
+    def _call(self, x: Variable) -> Variable:
+        for part in self.parts:
+            x = part(x)
+        return x
+
+    def _inverse(self, y: Variable) -> Variable:
+        for part in reversed(self.parts):
+            y = part.inv(y)
+        return y
+
+
 class AffineTransform(Transform):
     """y = loc + scale x."""
 
@@ -132,6 +165,14 @@ class TanhTransform(Transform):
         return y.atanh()
 
 
+def _parameter_shapes(transforms: Sequence[Transform]) -> Iterator[Sequence[int]]:
+    for t in transforms:
+        if isinstance(t, ComposeTransform):
+            yield from _parameter_shapes(t.parts)
+        elif isinstance(t, AffineTransform):
+            yield from (x.shape for x in (t.loc, t.scale) if isinstance(x, Variable))
+
+
 class TransformedDistribution(Distribution):
     """A distribution's draws, passed in order through transforms that keep their shape."""
 
@@ -144,16 +185,8 @@ class TransformedDistribution(Distribution):
         self.transforms = [transforms] if isinstance(transforms, Transform) else list(transforms)
         base, base_rank = base_distribution, len(base_distribution.event_shape)
         # Parameters larger than the draws widen the batch, so that each gets its own noise.
-        shape = F.broadcast_shapes(
-            base.batch_shape + base.event_shape,
-            *[
-                x.shape
-                for t in self.transforms
-                if isinstance(t, AffineTransform)
-                for x in (t.loc, t.scale)
-                if isinstance(x, Variable)
-            ],
-        )
+        shapes = _parameter_shapes(self.transforms)
+        shape = F.broadcast_shapes(base.batch_shape + base.event_shape, *shapes)
         base_batch = shape[: len(shape) - base_rank]
         self.base_dist = base if base_batch == base.batch_shape else base.expand(base_batch)
         self.has_rsample = base.has_rsample
@@ -193,8 +226,9 @@ class TransformedDistribution(Distribution):
     def icdf(self, value: Variable) -> Variable:
         return self._transformed(self.base_dist.icdf(self._oriented(value)))
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        other, extra = copy.copy(self), self.base_dist.batch_shape[len(self.batch_shape) :]
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        other = self._get_checked_instance(type(self), _instance)
+        extra = self.base_dist.batch_shape[len(self.batch_shape) :]
         other.base_dist = self.base_dist.expand((*batch_shape, *extra))
         other._batch_shape = tuple(batch_shape)
         return other

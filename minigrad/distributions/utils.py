@@ -1,12 +1,14 @@
 """Parameters in a common shape, and probabilities as logits and back."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import ml_dtypes
 
 import minigrad.functional as F
 from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import FLOATS
+from minigrad.backend.devices import DeviceLike
+from minigrad.backend.dtypes import FLOATS, DType
 
 _LIMITS = {dtype: ml_dtypes.finfo(dtype) for dtype in FLOATS}  # type: ignore[no-untyped-call]
 _PRECISION = {dtype: float(limits.eps) for dtype, limits in _LIMITS.items()}
@@ -56,3 +58,13 @@ def normal_noise(shape: Sequence[int], like: Variable) -> Variable:
 def uniform_noise(shape: Sequence[int], like: Variable) -> Variable:
     """Uniform between 0 and 1, and never either of them."""
     return F.rand(shape, dtype=like.dtype, device=like.device).clamp(precision(like) / 4)
+
+
+# What a distribution that was written for PyTorch imports from here.
+
+lazy_property = cached_property
+_sum_rightmost = sum_rightmost
+
+
+def _standard_normal(shape: Sequence[int], dtype: DType, device: DeviceLike) -> Variable:
+    return F.randn(shape, dtype=dtype, device=device)

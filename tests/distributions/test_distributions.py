@@ -17,6 +17,9 @@ CASES = {
     "Exponential": lambda D, x, s: D.Exponential(s),
     "Laplace": lambda D, x, s: D.Laplace(x, s),
     "Gumbel": lambda D, x, s: D.Gumbel(x, 2),
+    "Cauchy": lambda D, x, s: D.Cauchy(x, s),
+    "Binomial": lambda D, x, s: D.Binomial(6, logits=x),
+    "Multinomial": lambda D, x, s: D.Multinomial(5, s),
     "Gamma": lambda D, x, s: D.Gamma(s, x.exp()),
     "Beta": lambda D, x, s: D.Beta(s, 0.75),
     "Dirichlet": lambda D, x, s: D.Dirichlet(s),
@@ -41,6 +44,9 @@ CASES = {
     "squashed": lambda D, x, s: D.TransformedDistribution(D.Normal(x, s / 2), D.TanhTransform()),
     "falling": lambda D, x, s: D.TransformedDistribution(
         D.Normal(x[0], 1), [D.AffineTransform(x, -s), D.SigmoidTransform()]
+    ),
+    "composed": lambda D, x, s: D.TransformedDistribution(
+        D.Normal(x, 1), D.ComposeTransform([D.AffineTransform(1, s, 1), D.SigmoidTransform()])
     ),
     "affine events": lambda D, x, s: D.TransformedDistribution(
         D.Normal(x, 1), D.AffineTransform(1, s, event_dim=1)
@@ -136,12 +142,65 @@ def test_an_expanded_batch_draws_afresh(name):
     assert expanded.log_prob(draws).allclose(distribution.log_prob(draws))
 
 
+def test_a_subclass_expands_as_it_would_in_pytorch():
+    class Tagged(D.Normal):
+        def expand(self, batch_shape, _instance=None):
+            new = self._get_checked_instance(Tagged, _instance)
+            new.tag = "expanded"
+            return super().expand(batch_shape, _instance=new)
+
+    expanded = Tagged(0, 1).expand((2, 3))
+    assert (expanded.tag, expanded.batch_shape.numel()) == ("expanded", 6)
+
+
 def test_rsample_has_gradients_and_sample_has_none():
     x, s = parameters(mg)
     normal = D.Normal(x, s)
     y = normal.rsample()
     assert mg.grad(y.sum(), s)[0].allclose((y - x) / s)
     assert not normal.sample().requires_grad
+
+
+@pytest.mark.parametrize("concentration", [0.02, 0.5, 1, 3, 40, 1e4])
+def test_a_gamma_draw_moves_as_its_quantile_does(concentration, device):
+    special = pytest.importorskip("scipy.special")
+    a = mg.full((200,), concentration, dtype=mg.float64, device=device, requires_grad=True)
+    x = D.Gamma(a, 1).rsample()
+    shares, step = special.gammainc(concentration, x.numpy()), concentration * 1e-6
+    below, above = (special.gammaincinv(concentration + h, shares) for h in (-step, step))
+    assert_allclose(mg.grad(x.sum(), a)[0].numpy(), (above - below) / (2 * step), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["Gamma", "Beta", "Dirichlet", "StudentT"])
+def test_the_gradients_of_draws_average_to_that_of_their_moment(name, device):
+    def gradients(x, s):
+        draws = CASES[name](D, x, s).rsample((2000,))
+        return mg.grad(draws.square().mean(0).sum(), s)[0]
+
+    x, s = parameters(mg, device=device)
+    distribution = CASES[name](D, x, s)
+    (exact,) = mg.grad((distribution.variance + distribution.mean**2).sum(), s)
+    assert_allclose(gradients(x, s).numpy(), exact.numpy(), 0.15, 0.01)
+
+
+def test_a_step_that_differentiates_a_gamma_draw_is_replayed(device):
+    def step(s):
+        s = s.clone().requires_grad_()
+        return mg.grad(D.Beta(s, 2).rsample().sum(), s)[0]
+
+    results, s = [], mg.tensor([0.5, 3.0], device=device)
+    for function in (step, compiled := mg.compile(step)):
+        mg.manual_seed(0)
+        results.append([function(s).tolist() for _ in range(3)])
+    assert results[0] == results[1]
+    assert "2 replay(s)" in mg.compile_report(compiled)
+
+
+def test_a_straight_through_draw_has_the_gradient_of_its_probabilities():
+    x, s = parameters(mg)
+    y = D.OneHotCategoricalStraightThrough(logits=x).rsample()
+    assert y.sort().values.tolist() == [[0, 0, 1]] * 2
+    assert mg.grad(y, x, s)[0].allclose(mg.grad(x.softmax(-1), x, s)[0])
 
 
 def test_a_masked_class_is_never_drawn_and_harms_no_gradient():

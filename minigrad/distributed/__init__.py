@@ -9,6 +9,7 @@ from minigrad.distributed.collectives import all_reduce, broadcast
 from minigrad.distributed.parallel import DistributedDataParallel
 from minigrad.distributed.ranks import (
     barrier,
+    destroy_process_group,
     get_rank,
     get_world_size,
     init_process_group,
@@ -20,6 +21,7 @@ __all__ = [
     "all_reduce",
     "barrier",
     "broadcast",
+    "destroy_process_group",
     "get_rank",
     "get_world_size",
     "init_process_group",

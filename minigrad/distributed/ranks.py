@@ -79,6 +79,13 @@ def init_process_group(backend: Backend | None = None, *, timeout: timedelta | N
     atexit.register(_leave_together)
 
 
+def destroy_process_group() -> None:
+    """Wait for the other ranks to end their shared work too. This process is then on its own."""
+    gather(None, "the end of its process group", patient=True)
+    atexit.unregister(_leave_together)
+    vars(world).update(vars(World()))
+
+
 def get_rank() -> int:
     return world.rank
 

@@ -164,6 +164,16 @@ def test_an_error_on_one_rank_ends_all(fit):
 
 
 @needs_mpi
+def test_ranks_are_on_their_own_after_their_group_ends():
+    script = (
+        "import minigrad.distributed as d; d.init_process_group(); rank = d.get_rank(); "
+        "d.destroy_process_group(); rank and d.barrier(); "
+        "assert (d.is_initialized(), d.get_world_size()) == (False, 1)"
+    )
+    finish(launch(2, "-c", script))
+
+
+@needs_mpi
 def test_collectives_that_do_not_match_raise_and_long_ones_go_in_pieces():
     finish(launch(2, APART, "recoverable"))
 

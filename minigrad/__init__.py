@@ -142,8 +142,6 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"minigrad.{name}")
     if name == "load_run":  # the trainer's libraries load only when it is wanted
         return importlib.import_module("minigrad.runs").load_run
-    if name == "__version__":
-        return paths.version()
     return stand_ins.looked_up(__name__, name)
 
 

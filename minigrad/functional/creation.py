@@ -44,7 +44,19 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
     """`data` as a Variable, copied only if it must be. A Variable stays in the graph."""
     if isinstance(data, Variable):
         return data.to(device=device, dtype=dtype)
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, Variable):
+        data = _with_numbers(data)
     return Variable(data, dtype=dtype, device=defaults.device if device is None else device)
+
+
+def _with_numbers(data: Any) -> Any:
+    """In a list, a Variable of one element counts as a number, whatever its shape."""
+    if isinstance(data, list | tuple):
+        return [_with_numbers(x) for x in data]
+    return data.reshape(()) if isinstance(data, Variable) and data.numel() == 1 else data
 
 
 def numel(input: Variable) -> int:

@@ -9,9 +9,11 @@ from minigrad.autograd.variable import Variable, describe
 from minigrad.backend.dtypes import kind
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import refuse
+from minigrad.functional.creation import full
 from minigrad.functional.inplace import copy_
 
 SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
+ARITHMETIC = "add sub subtract mul multiply div divide true_divide floor_divide"
 # They say how memory is laid out or allocated, which changes no value. There is only one layout.
 IGNORED = "layout", "memory_format", "pin_memory"
 
@@ -44,6 +46,18 @@ def with_out(operation: Callable[..., Any]) -> Callable[..., Any]:
         for y, target in zip(results, targets, strict=True):
             copy_(target, y)
         return type(result)(*out) if hasattr(result, "_fields") else out
+
+    return call
+
+
+def with_two_numbers(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """The arithmetic, which also takes two numbers and gives a 0-d Variable."""
+
+    @wraps(operation)
+    def call(input: Any, other: Any, **options: Any) -> Any:
+        if isinstance(input, int | float) and isinstance(other, int | float):
+            input = full((), input)
+        return operation(input, other, **options)
 
     return call
 

@@ -195,6 +195,7 @@ class Methods:
     amax = sums_extremes.amax
     amin = sums_extremes.amin
     aminmax = sums_extremes.aminmax
+    renorm = sums_extremes.renorm
     dist = sums_extremes.dist
     argmax = sums_extremes.argmax
     argmin = sums_extremes.argmin
@@ -281,7 +282,8 @@ class Methods:
     tile = rearranging.tile
     repeat_interleave = rearranging.repeat_interleave
     unfold = rearranging.unfold
-    split = cat_split.split
+    hsplit = cat_split.hsplit
+    vsplit = cat_split.vsplit
     split_with_sizes = cat_split.split_with_sizes
     tensor_split = cat_split.tensor_split
     chunk = cat_split.chunk
@@ -372,6 +374,7 @@ class Methods:
     sign_ = sgn_ = _in_place(division.sign)
     tril_ = _in_place(diagonals.tril)
     triu_ = _in_place(diagonals.triu)
+    renorm_ = _in_place(sums_extremes.renorm)
     cumsum_ = _in_place(cumulative.cumsum)
     cumprod_ = _in_place(cumulative.cumprod)
     scatter_ = _in_place(scattering.scatter)
@@ -414,6 +417,9 @@ class Methods:
 
     def cuda(self: Any, device: Any = "cuda", non_blocking: builtins.bool = False) -> Variable:
         return casting.to(self, f"cuda:{device}" if isinstance(device, int) else device)
+
+    def split(self: Any, split_size: Any, dim: builtins.int = 0) -> tuple[Variable, ...]:
+        return cat_split.split(self, split_size, dim)
 
     def stride(self: Any, dim: builtins.int | None = None) -> Any:
         steps = strides.steps_of(self)
@@ -461,6 +467,9 @@ class Methods:
 
     def __iter__(self: Any) -> Iterator[Variable]:
         return iter(cat_split.unbind(self))
+
+    def __reversed__(self: Any) -> Variable:
+        return rearranging.flip(self, [0]) if self.ndim else self
 
     def backward(
         self: Any,

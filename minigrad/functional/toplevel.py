@@ -49,6 +49,8 @@ from minigrad.functional.windows import *
 
 if not TYPE_CHECKING:  # type checkers follow the imports instead
     __all__ = sorted(name for name, value in globals().items() if callable(value))
+    for _name in keywords.ARITHMETIC.split():
+        globals()[_name] = keywords.with_two_numbers(globals()[_name])
     for _name in __all__:
         if inspect.isfunction(globals()[_name]):
             _wrapper = globals()[_name] = keywords.with_out(globals()[_name])

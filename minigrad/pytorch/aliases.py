@@ -157,6 +157,19 @@ def of_late_module(root: str) -> dict[str, Any]:
     return {}
 
 
+def _edit(name: str) -> Any:
+    """`torch.clamp_(x, ...)` is `x.clamp_(...)`."""
+    return lambda input, *args, **options: getattr(input, name)(*args, **options)
+
+
+# Operations of F that PyTorch also has at its top, with the same arguments.
+_LAYERS = """adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d
+    conv_transpose1d conv_transpose2d conv_transpose3d group_norm hardshrink layer_norm max_pool1d
+    max_pool2d max_pool3d pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu rms_norm selu
+    threshold"""
+_EDITS = """abs ceil clamp clamp_max clamp_min clip cos detach erf exp expm1 fill floor frac
+    index_put log log10 log1p log2 logit nan_to_num neg reciprocal round rsqrt sigmoid sin sqrt
+    square tanh trunc zero"""
 _GRAD_MODES = {
     name: getattr(modes, name)
     for name in ("enable_grad", "inference_mode", "no_grad", "set_grad_enabled")
@@ -185,7 +198,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "logspace": logspace,
         "newaxis": None,
         "scalar_tensor": scalar_tensor,
-    },
+        "dropout": lambda input, p, train: F.dropout(input, p, train),
+    }
+    | {name: getattr(F, name) for name in _LAYERS.split()}
+    | {f"{name}_": _edit(f"{name}_") for name in _EDITS.split()},
     "_C._nn": {"_parse_to": parse_to},
     "amp": _AMP,
     "amp.autocast_mode": _AMP,

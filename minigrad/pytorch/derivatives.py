@@ -5,6 +5,7 @@ from typing import Any
 
 import minigrad.functional as F
 from minigrad.autograd import Variable, grad
+from minigrad.autograd.function import edge_of
 from minigrad.autograd.modes import enable_grad, mode
 from minigrad.functional.arguments import refuse
 from minigrad.nn import Module
@@ -23,11 +24,31 @@ def _shaped_like(given: Any, values: Sequence[Any]) -> Any:
 
 def _tracked(x: Variable, create_graph: bool) -> Variable:
     """A new place in the graph with x's values, so that a Variable passed twice counts twice."""
-    return x.view_as(x) if create_graph and x.requires_grad else x.detach().requires_grad_()
+    return x[...] if create_graph and x.requires_grad else x.detach().requires_grad_()
 
 
 def _finished(results: Any, create_graph: bool) -> Any:
     return results if create_graph else tree_map(Variable.detach, results)
+
+
+def _needs_graph(results: Any, tracked: Sequence[Variable]) -> bool:
+    """Whether the results depend on a leaf other than those that `_tracked` has just made."""
+    if not mode.grad_enabled:
+        return False
+    seen: set[Any] = set(tracked)
+    waiting = [edge_of(y) for y in tree_leaves(results) if isinstance(y, Variable)]
+    while waiting:
+        if (edge := waiting.pop()) and edge.target not in seen:
+            if isinstance(edge.target, Variable):
+                return True
+            seen.add(edge.target)
+            waiting += edge.target.node_edges
+    return False
+
+
+def _settled(results: Any, tracked: Sequence[Variable]) -> Any:
+    """A transform of `func` leaves a graph only if something outside it wants a gradient."""
+    return _finished(results, _needs_graph(results, tracked))
 
 
 def _pulled(ys: Variables, xs: Variables, dys: Any, create_graph: bool, strict: bool) -> Variables:
@@ -166,7 +187,7 @@ def grad_and_value(func: Any, argnums: Any = 0, has_aux: bool = False) -> Callab
             result = func(*changed, **kwargs)
             y = result[0] if has_aux else result
             dxs = _pulled((y,), tuple(xs), [None], create_graph, False)
-        return tree_unflatten(dxs, spec), _finished(result, create_graph)
+        return _settled((tree_unflatten(dxs, spec), result), xs)
 
     return call
 
@@ -189,9 +210,63 @@ def with_pullback(func: Any, *primals: Any, has_aux: bool = False) -> tuple[Any,
 
     def pullback(cotangents: Any) -> Any:
         ys, dys = tuple(tree_leaves(outputs)), tree_leaves(cotangents)
-        return tree_unflatten(_pulled(ys, tuple(xs), dys, mode.grad_enabled, False), spec)
+        dxs = _pulled(ys, tuple(xs), dys, mode.grad_enabled, False)
+        return _settled(tree_unflatten(dxs, spec), xs)
 
-    return _finished(outputs, create_graph), pullback, *aux
+    return _settled(outputs, xs), pullback, *_settled(aux, xs)
+
+
+class _OfLeaves:
+    """A function of a tree, as one from the tree's leaves to those of its result."""
+
+    def __init__(self, func: Any, tree: Any, has_aux: bool) -> None:
+        self._func, self._has_aux = func, has_aux
+        self.aux: list[Any] = []
+        leaves, self.inputs_spec = tree_flatten(tree)
+        self.inputs = tuple(_tracked(x, mode.grad_enabled) for x in leaves)
+
+    def __call__(self, *leaves: Variable) -> Variables:
+        result = self._func(tree_unflatten(leaves, self.inputs_spec))
+        result, *self.aux = result if self._has_aux else [result]
+        outputs, self.outputs_spec = tree_flatten(result)
+        return tuple(outputs)
+
+
+def jacrev(func: Any, argnums: Any = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that gives, for each output, its Jacobian for the arguments at `argnums`."""
+
+    def call(*args: Any) -> Any:
+        def of_chosen(chosen: Any) -> Any:
+            several = isinstance(argnums, tuple)
+            changed = dict(zip(argnums, chosen, strict=True)) if several else {argnums: chosen}
+            return func(*[changed.get(place, x) for place, x in enumerate(args)])
+
+        f = _OfLeaves(
+            of_chosen, _shaped_like(argnums, [args[i] for i in _tupled(argnums)]), has_aux
+        )
+        blocks = jacobian(f, f.inputs, mode.grad_enabled)
+        found = tree_unflatten([tree_unflatten(x, f.inputs_spec) for x in blocks], f.outputs_spec)
+        return _settled((found, *f.aux) if has_aux else found, f.inputs)
+
+    return call
+
+
+def with_tangents(func: Any, primals: Any, tangents: Any, *, has_aux: bool = False) -> Any:
+    """`func.jvp`: the outputs, and how they change as the arguments move along `tangents`."""
+    f = _OfLeaves(lambda args: func(*args), primals, has_aux)
+    ys, dys = jvp(f, f.inputs, tuple(tree_leaves(tangents)), mode.grad_enabled)
+    found = *[tree_unflatten(x, f.outputs_spec) for x in (ys, dys)], *f.aux
+    return _finished(found, _needs_graph((ys, tangents, f.aux), f.inputs))
+
+
+def stack_module_state(models: Sequence[Module]) -> tuple[Any, Any]:
+    """The models' parameters, and their buffers, each name stacked along a new first axis."""
+
+    def stacked(*xs: Variable) -> Variable:
+        return F.stack(xs).detach().requires_grad_(xs[0].requires_grad)
+
+    states = [(dict(x.named_parameters()), dict(x.named_buffers())) for x in models]
+    return tree_map(stacked, *states)
 
 
 def vmap(
@@ -222,8 +297,11 @@ def _slice(tree: Any, dim: int | None, index: int) -> Any:
 
 NAMES: dict[str, dict[str, Any]] = {
     "": {"vmap": vmap},
+    "nn.utils.stateless": {"functional_call": functional_call},
     "autograd.functional": {x.__name__: x for x in (hessian, jacobian, jvp, vhp, vjp)}
     | {"hvp": vhp},
-    "func": {x.__name__: x for x in (functional_call, grad_and_value, vmap)}
-    | {"grad": gradient, "vjp": with_pullback},
+    "func": {x.__name__: x for x in (functional_call, grad_and_value, stack_module_state, vmap)}
+    | {"grad": gradient, "vjp": with_pullback, "jvp": with_tangents}
+    | {"jacrev": jacrev, "jacfwd": jacrev}
+    | {"hessian": lambda func, argnums=0: jacrev(jacrev(func, argnums), argnums)},
 }

@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Callable
-from contextlib import ContextDecorator, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,11 +38,14 @@ def is_compiling() -> bool:
     return mode.trace is not None and mode.replays  # A checkpoint's two runs must get one answer.
 
 
-class plain_block(nullcontext[None], ContextDecorator):
+class plain_block(nullcontext[None]):
     """A `with` block or a decorator that changes nothing, whatever its arguments."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__()
+
+    def __call__(self, function: Any) -> Any:
+        return function
 
 
 class ScriptModule(Module):
@@ -65,13 +68,12 @@ NAMES: dict[str, dict[str, Any]] = {
     | {"_are_functorch_transforms_active": never},
     "_C._functorch": {"is_functorch_wrapped_tensor": never},
     "_dynamo": _COMPILER
-    | _each(nothing, "mark_dynamic mark_static mark_static_address maybe_mark_dynamic")
-    | {"config": SimpleNamespace()},
+    | _each(nothing, "mark_dynamic mark_static mark_static_address maybe_mark_dynamic"),
+    "_dynamo.config": {},
     "_dynamo.utils": {"is_compile_supported": never},
-    "_inductor": {"config": SimpleNamespace()},
+    "_inductor.config": {},
     "_jit_internal": _each(unchanged, "_copy_to_script_wrapper unused") | {"is_scripting": never},
     "autograd.forward_ad": {"unpack_dual": lambda x: SimpleNamespace(primal=x, tangent=None)},
-    "autograd.profiler": {"record_function": plain_block},
     "compiler": _COMPILER | {"compile": compile},
     "cuda.nvtx": _each(nothing, "mark range_pop range_push") | {"range": plain_block},
     "fx": {"wrap": lambda fn_or_name: fn_or_name},
@@ -89,7 +91,7 @@ NAMES: dict[str, dict[str, Any]] = {
     "onnx": {"is_in_onnx_export": never, "register_custom_op_symbolic": nothing},
     "onnx.symbolic_helper": {"parse_args": registers},
     "onnx.symbolic_opset11": {},
-    "profiler": {"kineto_available": never, "record_function": plain_block},
+    "profiler": {"kineto_available": never},
     "serialization": {
         "add_safe_globals": nothing,
         "clear_safe_globals": nothing,

@@ -58,6 +58,7 @@ class Members:
     itemsize = property(lambda x: x.dtype.itemsize)
     nbytes = property(lambda x: x.raw_array.nbytes)
     _version = property(lambda x: x.raw_storage.version)
+    real = property(lambda x: x)
     ndimension = Variable.dim
     as_subclass = overrides.as_subclass
     sgn_ = vars(Variable)["sign_"]

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 # What to use instead, for a path and all below it.
 INSTEAD = {
     "_inductor": "mg.compile",
-    "autograd.profiler": "mg.profile",
+    "autograd.profiler": "mg.profiler.profile",
     "export": "mg.compile",
     "fx": "mg.compile",
     "hub": "mg.load, on a safetensors file that you have downloaded",

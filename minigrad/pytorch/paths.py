@@ -11,6 +11,7 @@ from typing import Any
 
 from minigrad.pytorch import (
     aliases,
+    compiling,
     complex_numbers,
     derivatives,
     dtypes,
@@ -25,13 +26,16 @@ from minigrad.pytorch import (
     overrides,
     places,
     processes,
+    profiler,
     pytree,
+    scans,
     seeds,
     settings,
     stand_ins,
     storages,
     tensor_types,
     unavailable,
+    versions,
 )
 
 TABLES = (
@@ -49,12 +53,15 @@ TABLES = (
     overrides,
     places,
     processes,
+    profiler,
     pytree,
+    scans,
     seeds,
     settings,
     storages,
     tensor_types,
     unavailable,
+    versions,
 )
 # Our modules at PyTorch's paths that `import minigrad` does not load.
 LATE = "distributed", "distributions", "testing", "utils"
@@ -83,14 +90,10 @@ GATHERING = {
 _names: dict[str, dict[str, Any]] = defaultdict(dict, {path: {} for path in (*SHARED, *LATE)})
 
 
-def version() -> str:
-    """Programs choose what to call by this number, so it is that of the PyTorch that we follow."""
-    return "2.13.0+minigrad"
-
-
 def install() -> None:
     methods.attach()
     dtypes.attach()
+    compiling.attach()
     for name in ("linalg", "special"):
         sys.modules[f"minigrad.{name}"] = getattr(sys.modules["minigrad"], name)
     importlib.import_module("minigrad.cuda.random")  # Our package has a path that PyTorch has too.
@@ -125,6 +128,8 @@ def _complete(path: str) -> ModuleType:
 def _looked_up(module: str, name: str) -> Any:
     if module.startswith("minigrad.nn.parallel") and name == "DistributedDataParallel":
         return importlib.import_module("minigrad.distributed").DistributedDataParallel
+    if (module, name) == ("minigrad.cuda", "_initialized"):  # a flag whose value changes
+        return _names["cuda"]["is_initialized"]()
     package = module.rpartition(".")[0]
     if package in GATHERING and name in sys.modules[package].__all__:
         return getattr(sys.modules[package], name)  # We keep it in another of the package's files.

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from minigrad.pytorch.markers import nothing
 from minigrad.pytorch.missing import unsupported
 
 
@@ -13,6 +14,6 @@ def _from_python(name: str) -> Any:
 
 
 NAMES: dict[str, dict[str, Any]] = {
-    "multiprocessing": {"__getattr__": _from_python}
+    "multiprocessing": {"__getattr__": _from_python, "set_sharing_strategy": nothing}
     | unsupported("multiprocessing", "ProcessContext spawn start_processes")
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad import cuda
 from minigrad.pytorch.markers import always, never, nothing, plain_block
 
 SDPBackend = enum.Enum(
@@ -61,13 +62,16 @@ NAMES: dict[str, dict[str, Any]] = {
     "__config__": {"show": lambda: "minigrad, on NumPy and CuPy"},
     "backends.cpu": {"get_cpu_capability": lambda: "DEFAULT"},
     "backends.cuda": {"sdp_kernel": plain_block} | {f"enable_{x}_sdp": nothing for x in _KERNELS},
-    "backends.cuda.matmul": {"allow_tf32": False},
+    "backends.cuda.matmul": {"allow_tf32": False, "fp32_precision": "ieee"},
     "backends.cudnn": {
         "allow_tf32": False,
         "benchmark": False,
         "deterministic": True,
         "enabled": True,
         "flags": plain_block,
+        "is_available": cuda.is_available,
     },
+    "backends.cudnn.conv": {"fp32_precision": "ieee"},
+    "backends.mkldnn": {"is_available": never},
     "nn.attention": {"SDPBackend": SDPBackend, "sdpa_kernel": plain_block},
 }

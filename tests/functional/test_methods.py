@@ -19,6 +19,7 @@ EDITS = {
     "index_copy": (0, "row", "x"), "index_fill": (0, "row", 3.0), "masked_fill": ("mask", 3.0),
     "scatter_reduce": (0, "square", "x", "mean"), "masked_scatter": ("mask", "x"),
     "index_put": ("rows", "x"), "fmod": (0.25,), "copysign": (-1,), "cumsum": (0,),
+    "renorm": (2, 0, 0.5),
     "cumprod": (1,), "addmm": ("x", "x"), "addmv": ("x", "vector"), "addr": ("vector", "vector"),
     "baddbmm": ("batch", "batch"), "unsqueeze": (1,), "transpose": (0, 1),
     **dict.fromkeys(["eq", "ne", "lt", "le", "gt", "ge"], (0.5,)),

@@ -10,7 +10,7 @@ import minigrad as mg
 
 PATHS = """
 amp autograd.functional backends.cudnn cuda.amp fx jit linalg nn.attention nn.functional
-nn.parallel nn.utils.rnn utils.checkpoint utils.data
+nn.parallel nn.utils.rnn utils.checkpoint utils.data _dynamo.config _inductor.config
 """
 PROGRAM = """
 import importlib.metadata, multiprocessing, sys

@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.variable import Variable
 from minigrad.backend.dtypes import FLOATS, widened
-from minigrad.backend.errors import ArgumentError
+from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import check_values, check_variables
 from minigrad.functional.casting import cast, clone, widen
 from minigrad.functional.elementwise.arithmetic import true_divide, where
@@ -132,6 +132,8 @@ def _divide(name: str, division: Division, a: Operand, b: Operand) -> Variable:
     """The division of two operands, as Variables of the type to calculate in."""
     a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     variables = [x for x in (a, b) if not isinstance(x, int | float)]
+    if not variables:
+        raise ArgumentTypeError(f"{name}: at least one argument must be a Variable")
     check_variables(name, *variables)
     check_broadcast(name, *variables)
     dtype = result_type(a, b)

@@ -21,6 +21,8 @@ from minigrad.functional.shape.views import reshaped
 
 LEVELS = 2**16  # each element draws 16 random bits, so rates are multiples of 1 / LEVELS
 
+SELU_LIMIT = -1.7580993408473766  # of selu(x) as x falls
+
 
 def draw_bits(count: int, p: float, device: Device) -> Variable | None:
     """A mask for `count` elements, filled up to whole 32-bit words. None if all are kept."""
@@ -105,6 +107,19 @@ def dropout_with_mask(
     bits = _bits_for("dropout_with_mask", input, p, training)
     kept = input.new_ones(input.shape, dtype=bool_) if bits is None else unpack(bits, input.shape)
     return apply_bits(input, bits, survivor_scale(p)), kept
+
+
+def alpha_dropout(
+    input: Variable, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Variable:
+    """Dropout for `selu`: to its lower limit, and then back to a mean of 0 and a variance of 1."""
+    if inplace:
+        return edit(input, alpha_dropout, p, training) if training else input
+    if (bits := _bits_for("alpha_dropout", input, p, training)) is None:
+        return input
+    scale = ((1 - p) * (1 + p * SELU_LIMIT**2)) ** -0.5 if p < 1 else 0
+    above = (widen(input) - SELU_LIMIT) * unpack(bits, input.shape)
+    return cast((above + (1 - p) * SELU_LIMIT) * scale, input.dtype)
 
 
 def _bits_for(name: str, x: Variable, p: float, training: bool) -> Variable | None:

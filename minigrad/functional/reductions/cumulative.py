@@ -1,6 +1,6 @@
 """Running totals and extremes along an axis, and differences. Sums and products use 64 bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.replaceable import on_arrays
@@ -8,9 +8,9 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, bool_
 from minigrad.backend.errors import ArgumentError
-from minigrad.functional.arguments import axis_of, check_floats
+from minigrad.functional.arguments import axis_of, check_floats, refuse
 from minigrad.functional.casting import cast, contiguous_copy, widen
-from minigrad.functional.creation import arange
+from minigrad.functional.creation import arange, is_tensor
 from minigrad.functional.elementwise.arithmetic import maximum, minimum, mul, where
 from minigrad.functional.elementwise.compound import logaddexp
 from minigrad.functional.elementwise.promotion import Operand, result_type
@@ -19,7 +19,7 @@ from minigrad.functional.reductions.sums_extremes import Ranked, picked
 from minigrad.functional.shape.cat_split import cat
 from minigrad.functional.shape.rearranging import flip
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "trapezoid"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "gradient", "logcumsumexp", "trapezoid"]
 
 Combination = Callable[[Variable, Variable], Variable]
 
@@ -105,6 +105,28 @@ def diff(
     for _ in range(n):
         x = x[1:] != x[:-1] if x.dtype == bool_ else x[1:] - x[:-1]
     return x.transpose(0, axis)
+
+
+def gradient(
+    input: Variable,
+    *,
+    spacing: float | Sequence[float] = 1,
+    dim: int | Sequence[int] | None = None,
+    edge_order: int = 1,
+) -> tuple[Variable, ...]:
+    """Slopes along each axis, between each value's neighbours. At an end, to its one neighbour."""
+    dims = range(input.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    steps = spacing if isinstance(spacing, Sequence) else [spacing] * len(dims)
+    refuse("gradient", edge_order=edge_order != 1, spacing=any(map(is_tensor, steps)))
+    if len(steps) != len(dims) or any(input.size(axis) < 2 for axis in dims):
+        raise ArgumentError("gradient: each axis needs one spacing, and at least 2 values")
+
+    def slopes(axis: int, step: float) -> Variable:
+        x = widen(input).transpose(0, axis)
+        y = cat([x[1:2] - x[:1], (x[2:] - x[:-2]) / 2, x[-1:] - x[-2:-1]]) / step
+        return cast(y.transpose(0, axis), result_type(input, 1.0))
+
+    return tuple(map(slopes, dims, steps))
 
 
 def trapezoid(y: Variable, x: Variable | None = None, *, dx: float = 1, dim: int = -1) -> Variable:

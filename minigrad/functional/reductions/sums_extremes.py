@@ -32,6 +32,7 @@ __all__ = [
     "mean",
     "min",
     "norm",
+    "renorm",
     "sum",
 ]
 
@@ -165,6 +166,16 @@ def norm(
     else:
         y = guarded_power(sum(guarded_power(x, p), axes, keepdim), 1 / p)
     return cast(y, input.dtype)
+
+
+def renorm(input: Variable, p: float, dim: int, maxnorm: float) -> Variable:
+    """Each slice along `dim`, scaled down if its norm is above `maxnorm`."""
+    check_floats("renorm", input)
+    if input.ndim < 2 or p <= 0 or maxnorm < 0:
+        raise ArgumentError("renorm: needs at least 2 axes, p > 0 and maxnorm >= 0")
+    x, kept = widen(input), axes_of("renorm", dim, input.ndim)
+    sizes = norm(x, p, [axis for axis in range(x.ndim) if axis not in kept], keepdim=True)
+    return cast(x * where(sizes > maxnorm, maxnorm / (sizes + 1e-7), 1), input.dtype)
 
 
 def dist(input: Variable, other: Variable, p: float = 2) -> Variable:

@@ -25,12 +25,14 @@ __all__ = [
     "column_stack",
     "concat",
     "dstack",
+    "hsplit",
     "hstack",
     "split",
     "split_with_sizes",
     "stack",
     "tensor_split",
     "unbind",
+    "vsplit",
     "vstack",
 ]
 
@@ -169,6 +171,22 @@ def tensor_split(
         raise ArgumentError(f"tensor_split: sections must be at least 1, not {cuts}")
     size, longer = divmod(length, cuts)
     return split(input, [size + 1] * longer + [size] * (cuts - longer), axis)
+
+
+def hsplit(input: Variable, indices: int | Sequence[int]) -> tuple[Variable, ...]:
+    """`tensor_split` of the columns, or of a vector. A number of sections must divide them."""
+    return _evenly("hsplit", input, indices, min(input.ndim - 1, 1))
+
+
+def vsplit(input: Variable, indices: int | Sequence[int]) -> tuple[Variable, ...]:
+    return _evenly("vsplit", input, indices, 0)
+
+
+def _evenly(name: str, x: Variable, indices: int | Sequence[int], dim: int) -> tuple[Variable, ...]:
+    axis, length = _axis_and_length(name, x, dim)
+    if isinstance(indices, int) and (indices < 1 or length % indices):
+        raise ArgumentError(f"{name}: a length of {length} has no {indices} equal sections")
+    return tensor_split(x, indices, axis)
 
 
 def chunk(input: Variable, chunks: int, dim: int = 0) -> tuple[Variable, ...]:

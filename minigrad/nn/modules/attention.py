@@ -53,7 +53,7 @@ class MultiheadAttention(Module):
         def extra_position() -> Parameter | None:
             return Parameter(init.xavier_normal_(zeros(1, 1, embed_dim))) if add_bias_kv else None
 
-        joint = self.kdim == self.vdim == embed_dim
+        joint = self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
         self.in_proj_weight = projection(3 * embed_dim, embed_dim) if joint else None
         if not joint:
             self.q_proj_weight = projection(embed_dim, embed_dim)

@@ -23,6 +23,13 @@ class Dropout(_DropoutNd):
         return F.dropout(input, self.p, self.training, self.inplace)
 
 
+class AlphaDropout(_DropoutNd):
+    """Dropout that keeps a mean of 0 and a variance of 1, for networks of `SELU`."""
+
+    def forward(self, input: Variable) -> Variable:
+        return F.alpha_dropout(input, self.p, self.training)
+
+
 class _ChannelDropout(_DropoutNd):
     _rank: int
 

@@ -47,6 +47,7 @@ class Module(ModuleHooks):
     call_super_init = False
 
     forward: Callable[..., Any]
+    _compiled_call_impl: Callable[..., Any] | None = None  # set by the method `compile`
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """A mixin that comes after Module is initialised only if `call_super_init` is set."""
@@ -62,6 +63,8 @@ class Module(ModuleHooks):
             return mode.monitor.module(self, partial(self.call_uncompiled, args, kwargs))
         if mode.trace:
             return mode.trace.call_module(self, args, kwargs)
+        if self._compiled_call_impl:
+            return self._compiled_call_impl(*args, **kwargs)
         return self.call_uncompiled(args, kwargs)
 
     def call_uncompiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -411,10 +414,12 @@ class Module(ModuleHooks):
     def set_extra_state(self, state: Any) -> None:
         raise RuntimeError(f"{type(self).__name__} has no extra state")
 
-    # These two do what `copy` and `pickle` would do anyway. They are for subclasses to build on.
-
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self))
+        """A copy is not compiled, as the compiled call would run the original."""
+        state = dict(vars(self))
+        if state.pop("_compiled_call_impl", None):
+            state.pop("_compiled", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -69,6 +69,14 @@ class Network(Recurrent):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
+    @property
+    def all_weights(self) -> list[list[Parameter]]:
+        """The parameters of each layer in each direction."""
+        kinds = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
+        suffixes = [x for layer in range(self.num_layers) for x in self._suffixes(layer)]
+        found = [[getattr(self, kind + suffix, None) for kind in kinds] for suffix in suffixes]
+        return [[x for x in own if x is not None] for own in found]
+
     def flatten_parameters(self) -> None:
         """Nothing to do: the weights need no special layout."""
 
@@ -166,6 +174,7 @@ class RNN(Network):
     ) -> None:
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
         self.nonlinearity = checked_nonlinearity(nonlinearity)
+        self.mode = f"RNN_{nonlinearity.upper()}"
 
     def _step(self, x: Variable, h: Variable, state: State) -> State:
         return rnn_step(x, h, self.nonlinearity)
@@ -177,6 +186,7 @@ class RNN(Network):
 class LSTM(Network):
     """Layers of `LSTMCell`: (input, (h, c)) -> (output, (h, c)). `proj_size` narrows h."""
 
+    mode = "LSTM"
     _gates, _has_cell, _step = 4, True, staticmethod(lstm_step)
 
     def _cell(self) -> Cell:
@@ -186,6 +196,7 @@ class LSTM(Network):
 class GRU(Network):
     """Layers of `GRUCell`: (input, h) -> (output, h)."""
 
+    mode = "GRU"
     _gates, _step = 3, staticmethod(gru_step)
 
     def _cell(self) -> Cell:

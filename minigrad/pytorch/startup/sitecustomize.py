@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-VERSION = "2.13.0+minigrad"  # as in paths.py, which this file must not import
+VERSION = "2.13.0+minigrad"  # as in versions.py, which this file must not import
 
 
 class TorchDistribution(Distribution):

@@ -9,3 +9,6 @@ refuses("dropout", ValueError, "between 0 and 1", call("dropout", 1.5), (2,))
 row("gumbel_softmax", call("gumbel_softmax", 2.0, dim=0), (4, 3), torch=None)
 refuses("gumbel_softmax", TypeError, "expected floats", call("gumbel_softmax"), [1, 2])
 refuses("gumbel_softmax tau", ValueError, "above 0", call("gumbel_softmax", 0), (2,))
+
+row("alpha_dropout", call("alpha_dropout", 0.3, True), (3, 7), torch=None)
+row("alpha_dropout of all", call("alpha_dropout", 1.0, True), (4,))

@@ -117,3 +117,10 @@ refuses("as_strided", ValueError, "past the input's end", call("as_strided", (2,
 refuses("tensor_split", ValueError, "at least 1", call("tensor_split", 0), (3,))
 
 row("unfold 0-d", method("unfold", 0, 1, 1), ())
+
+row("hsplit", call("hsplit", 2), (2, 4))
+row("hsplit of a vector", call("hsplit", [1]), (3,))
+row("vsplit", call("vsplit", [1, 2]), (4, 2))
+refuses("hsplit", ValueError, "no 3 equal sections", call("hsplit", 3), (2, 4))
+row("split by its method's keyword", lambda F, x: x.split(split_size=2), (3,))
+row("flip by reversed", lambda F, x: reversed(x), (3, 2))

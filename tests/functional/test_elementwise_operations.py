@@ -89,3 +89,9 @@ def test_type_promotion(leaf, device):
     assert (x.bfloat16() * 2.0).dtype == mg.where(n > 1, x.bfloat16(), 0).dtype == mg.bfloat16
     (x * x.double()).sum().backward()
     assert x.grad.dtype == mg.float32
+
+
+@pytest.mark.parametrize("operation", [F.floor_divide, F.remainder, F.fmod, F.xlogy, F.copysign])
+def test_a_single_number_on_the_cpu_joins_any_device(operation, device):
+    x = mg.tensor([7.0, -3.0], device=device)
+    assert operation(x, mg.tensor(2.0)).tolist() == operation(x, 2.0).tolist()

@@ -120,3 +120,14 @@ def test_a_few_of_a_long_row_are_the_first_of_its_sort(largest, spread):
     x[0], x[1, ::2], x[2, 5:900:80], x[3, -3:] = -np.inf, np.nan, np.nan, np.inf
     expected = x.argsort(1, descending=largest)[:, :5]
     assert x.topk(5, 1, largest).indices.tolist() == expected.tolist()
+
+
+def test_a_short_list_of_indices_has_one_for_each_axis():
+    x = mg.arange(9).view(3, 3)
+    assert x[[[0, 1], [1, 2]]].tolist() == [1, 5]
+    assert x[[mg.tensor([0, 1]), mg.tensor([1, 2])]].tolist() == [1, 5]
+    assert x[[slice(None), 1]].tolist() == [1, 4, 7]
+    assert x[[2, 0]].tolist() == [[6, 7, 8], [0, 1, 2]]
+    assert x[[[1]] * 32].shape == (32, 1, 3)
+    x[[[0, 1], [1, 2]]] = 0
+    assert x.sum().item() == 30

@@ -62,3 +62,25 @@ def test_as_strided_refuses_memory_that_pytorch_would_lay_out_otherwise():
     with pytest.raises(ValueError, match="contiguous"):
         y.as_strided((2,), (1,))
     assert y.contiguous().as_strided((2,), (1,)).equal(y[0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        lambda x: x.view(-1),
+        lambda x: x.reshape(3),
+        lambda x: x.view_as(x),
+        lambda x: x.expand(size=(3,)),
+        lambda x: x.squeeze(),
+        lambda x: x.t(),
+        lambda x: x.transpose(0, 0),
+        lambda x: x.unflatten(0, (3,)),
+    ],
+)
+def test_a_view_of_the_same_shape_has_its_own_hooks(same):
+    x = mg.ones(3, requires_grad=True)
+    view = same(h := x * 1)
+    view.register_hook(lambda gradient: 10 * gradient)
+    (view + h).sum().backward()
+    assert x.grad.tolist() == [11] * 3
+    assert view.data_ptr() == h.data_ptr()

@@ -13,7 +13,7 @@ from minigrad.functional.elementwise.activations import log1p_exp
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.elementwise.comparisons import signbit
 from minigrad.functional.elementwise.fuse import fuse
-from minigrad.functional.elementwise.pointwise import pointwise
+from minigrad.functional.elementwise.pointwise import brought_together, pointwise
 from minigrad.functional.elementwise.promotion import Operand, check_broadcast, result_type
 
 __all__ = [
@@ -73,7 +73,7 @@ def lerp(input: Variable, end: Variable, weight: Operand) -> Variable:
     """input + weight * (end - input)."""
     check_floats("lerp", input, end)
     if isinstance(weight, Variable):
-        _check("lerp", input, end, weight)
+        input, end, weight = _variables("lerp", input, end, weight)
         return _lerp(input, end, weight)
     _check("lerp", input, end)
     return _lerp_from(input, end, weight) if weight < 0.5 else _lerp_from(end, input, 1 - weight)
@@ -212,6 +212,7 @@ def rad2deg(input: Variable) -> Variable:
 
 def _variables(name: str, *operands: Operand) -> list[Variable]:
     """The operands, with a 0-d Variable for a number."""
+    operands = tuple(brought_together(operands))
     given = [x for x in operands if not isinstance(x, int | float)]
     if not given:
         raise ArgumentTypeError(f"{name}: at least one argument must be a Variable")

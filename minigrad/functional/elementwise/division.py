@@ -15,7 +15,7 @@ from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import check_values, check_variables
 from minigrad.functional.casting import cast, clone, widen
 from minigrad.functional.elementwise.arithmetic import true_divide, where
-from minigrad.functional.elementwise.pointwise import pointwise
+from minigrad.functional.elementwise.pointwise import brought_together, pointwise
 from minigrad.functional.elementwise.promotion import Operand, check_broadcast, result_type
 
 __all__ = [
@@ -130,7 +130,7 @@ def _whole(name: str, function: str, x: Variable) -> Variable:
 @np.errstate(all="ignore")
 def _divide(name: str, division: Division, a: Operand, b: Operand) -> Variable:
     """The division of two operands, as Variables of the type to calculate in."""
-    a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
+    a, b = brought_together([x.item() if isinstance(x, np.generic) else x for x in (a, b)])
     variables = [x for x in (a, b) if not isinstance(x, int | float)]
     if not variables:
         raise ArgumentTypeError(f"{name}: at least one argument must be a Variable")

@@ -111,7 +111,7 @@ def _promoted(
     try:
         check_variables(name, *variables)
     except (TypeError, ValueError):
-        operands = _brought_together(operands)
+        operands = brought_together(operands)
         check_variables(
             name, *(variables := [x for x in operands if not isinstance(x, int | float)])
         )
@@ -131,7 +131,7 @@ def _promoted(
     return evaluate(expression, operands)[0]
 
 
-def _brought_together(operands: Sequence[Any]) -> list[Any]:
+def brought_together(operands: Sequence[Any]) -> list[Any]:
     """A constant 0-d value on the CPU joins operands on the GPU, and an array those on the CPU."""
     if not (variables := [x for x in operands if isinstance(x, Variable)]):
         return list(operands)

@@ -27,7 +27,7 @@ from minigrad.data.pairs import PairBatch, Pairs
 from minigrad.data.tokenizers import RESERVED
 from minigrad.models.resnet import ResNet
 from minigrad.models.transformer import Transformer
-from minigrad.pytorch.places import memory_reserved
+from minigrad.pytorch.places import max_memory_reserved
 from minigrad.tasks.images.base import on_device
 from minigrad.tasks.images.classification import Inputs, Labelled, Standardize
 from minigrad.tasks.translation.task import Translation
@@ -139,9 +139,7 @@ def measure(job: Job) -> Stage:
     first = seconds(partial(training.run, batches[:1]))
     figures = {"warm_start_s": job.age()}
     training.run(batches[1:2])
-    # Pools only grow, except when the default one is emptied before a graph is recorded.
-    reserved = memory_reserved() if job.gpu else 0
     yield figures | {"warm_up_s": round(first + seconds(partial(training.run, batches)), 1)}
 
     figures = speed(partial(training.run, batches), sum(n for _, n in batches), len(batches))
-    yield figures | ({"reserved_gib": gib(max(reserved, memory_reserved()))} if job.gpu else {})
+    yield figures | ({"reserved_gib": gib(max_memory_reserved())} if job.gpu else {})

@@ -171,7 +171,7 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
             x = x.raw_array
         elif kind is tuple:
             x = x if _all_plain(map(type, x)) else tuple(_arrays(x))
-        elif is_container(kind):
+        elif is_container(x.__class__):
             x = rebuilt(x, _arrays)
         arrays.append(x)
     return arrays

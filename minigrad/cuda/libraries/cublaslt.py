@@ -148,7 +148,7 @@ class Plan:
         chosen, (a_layout, b_layout, _, d_layout) = self._algorithm, self._matrices.layouts
         beta, c = (chosen.zero, d) if c is None else (chosen.one, c)
         size, stream = self._workspace_bytes, cupy.cuda.get_current_stream().ptr
-        workspace = size and cupy.cuda.alloc(size)  # Products may run side by side.
+        workspace = cupy.cuda.alloc(size)  # Products may run side by side.
         if witnesses:
             report("launch")
         with _launching:
@@ -158,7 +158,7 @@ class Plan:
             lt.matmul(
                 _handle(), chosen.operation, chosen.one, a.data.ptr, a_layout, b.data.ptr, b_layout,
                 beta, c.data.ptr, d_layout, d.data.ptr, d_layout,
-                chosen.address, size and workspace.ptr, size, stream,
+                chosen.address, workspace.ptr, size, stream,
             )  # fmt: skip
 
 

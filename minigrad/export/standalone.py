@@ -8,6 +8,7 @@ It needs the packages ctranslate2 and sentencepiece, and for some T5 models toke
 
 import argparse
 import json
+import os
 import re
 import sys
 import unicodedata
@@ -105,12 +106,15 @@ class Translator:
         first_line: int = 1,
     ) -> list[str]:
         """One line out for each line in. A line that is too long raises a ValueError."""
+        if beam is not None and beam < 1:
+            raise ValueError(f"the beam must be 1 or more, but is {beam}.")
         decoding, limits = self.settings["decoding"], self.settings["output_limits"]
         longest = len(limits) - 1
         prefix = self.settings["prefix"] if prefix is None else prefix
         groups: dict[int, dict[int, list[str]]] = defaultdict(dict)  # by their limit on outputs
         for row, line in enumerate(lines):
-            if text := line.lstrip("\ufeff").strip():
+            if not self._is_blank(line):
+                text = line.lstrip("\ufeff").strip(" \t\r\n")
                 tokens = self.source.encode(prefix + self._cased(text))
                 length = len(tokens) - (tokens[-1:] == [self.source.end])
                 if length > longest:
@@ -138,6 +142,10 @@ class Translator:
                     print(f"warning: {warning}", file=sys.stderr)
         return outputs
 
+    def _is_blank(self, line: str) -> bool:
+        shown = re.sub(self.settings["invisible"], "", line)
+        return all(unicodedata.category(c) in self.settings["blank_categories"] for c in shown)
+
     def _cased(self, line: str) -> str:
         if not self.settings["lowercase_source"]:
             return line
@@ -145,19 +153,31 @@ class Translator:
         return "".join(part if n % 2 else part.lower() for n, part in enumerate(parts))
 
 
+def read_lines() -> Iterator[str]:
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        try:
+            yield line.decode()
+        except UnicodeDecodeError:
+            raise ValueError(f"line {number} is not UTF-8. Save the text as UTF-8.") from None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Translate the lines of standard input.")
     parser.add_argument("--beam", type=int, help="1 is greedy")
     parser.add_argument("--prefix", help="text that goes before each source")
-    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     options = parser.parse_args()
-    translator, done = Translator(device=options.device), 0
+    source, window, done = read_lines(), 1 if sys.stdin.isatty() else 10_000, 0
     try:
-        while lines := [line.decode() for line in islice(sys.stdin.buffer, 10_000)]:
+        translator = Translator(device=options.device)
+        while lines := list(islice(source, window)):
             outputs = translator.translate(lines, options.beam, options.prefix, done + 1)
             sys.stdout.buffer.write("".join(f"{line}\n" for line in outputs).encode())
+            sys.stdout.flush()
             done += len(lines)
-    except ValueError as error:
+    except BrokenPipeError:  # The reader has had enough. A normal exit would try to write again.
+        os._exit(141)
+    except (OSError, RuntimeError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
 
 

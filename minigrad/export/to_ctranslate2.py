@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.autograd import Variable
 from minigrad.data.errors import InputError
+from minigrad.data.normalization import BLANK_CATEGORIES, INVISIBLE
 from minigrad.data.published_tokenizers import Pieces, Unigram
 from minigrad.data.tokenizers import RESERVED, Subwords, Symbols, any_of
 from minigrad.models.marian import Marian
@@ -62,6 +63,8 @@ def write(translator: Translator, folder: Path, quantization: str | None) -> Non
         "prefix": config.data.source_prefix,
         "lowercase_source": config.tokenizer.lowercase_source,
         "whole_tokens": any_of(config.tokenizer.whole_tokens),
+        "invisible": INVISIBLE.pattern,
+        "blank_categories": sorted(BLANK_CATEGORIES),
         "decoding": config.decoding.model_dump(
             exclude={"length_ratio", "length_margin", "max_length"}
         ),

@@ -3,7 +3,10 @@
 import io
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -17,6 +20,7 @@ from published_models import ENGLISH, KINDS, load
 from runs_compared import FIXTURES
 
 LINES = ["c a f", "", "B d", "a b c d e", "f é ☃ zebra", "<s> a </s> <2x>"]
+LINES += ["\u200b \u2800", "\ufeff a\u3000 ", "\xa0b"]  # Only the first is blank.
 
 
 def exported(run, folder, **options):
@@ -71,6 +75,20 @@ def test_a_quantized_model_is_smaller_and_its_script_translates(tmp_path, monkey
     assert capsys.readouterr().out == "C A F\n\nB D\n"
     with pytest.raises(ValueError, match="line 2 has 999 tokens"):
         script["Translator"]().translate(["a", "a " * 999])
+    with pytest.raises(ValueError, match="the beam must be 1 or more, but is 0"):
+        script["Translator"]().translate(["a"], beam=0)
+
+
+def test_the_script_names_bad_input_and_ends_quietly_at_a_closed_pipe(tmp_path):
+    exported(shutil.copytree(FIXTURES / "format-1", tmp_path / "run"), tmp_path / "out")
+    command = [sys.executable, tmp_path / "out/translate.py", "--device=cpu"]
+    refused = subprocess.run(command, input=b"a\n\xe9\n", capture_output=True, check=False)
+    assert refused.returncode == 2
+    assert refused.stderr.splitlines() == [b"error: line 2 is not UTF-8. Save the text as UTF-8."]
+    if sys.platform != "win32":
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
+            process.stdout.close()
+            assert (process.communicate(b"a\n")[1], process.returncode) == (b"", 141)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -26,13 +26,16 @@ def split_sentences(line: str) -> list[str]:
     return list(filter(None, sentences))
 
 
-def split_to_fit(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
-    """Halve the text until each part fits: between clauses, or else words, or else characters."""
-    if fits(text) or not (cut := _middle_boundary(text)):
+def split_to_fit(text: str, fits: Callable[[str], bool], whole: str = "(?!)") -> Iterator[str]:
+    """Halve the text until each part fits: between clauses, or else words, or else characters.
+
+    What the pattern `whole` finds is never cut.
+    """
+    if fits(text) or not (cut := _outside(whole, text, _middle_boundary(text))):
         yield text
         return
     for half in filter(None, (text[:cut].strip(), text[cut:].strip())):
-        yield from split_to_fit(half, fits)
+        yield from split_to_fit(half, fits, whole)
 
 
 def join_sentences(sentences: Sequence[str]) -> str:
@@ -44,7 +47,7 @@ def join_sentences(sentences: Sequence[str]) -> str:
     return "".join(gap + text for gap, text in zip(["", *gaps], sentences, strict=False))
 
 
-def _middle_boundary(text: str) -> int | None:
+def _middle_boundary(text: str) -> int:
     """The best place to cut. One near either end would leave a scrap with no context."""
     middle = len(text) // 2
     for boundary, margin in [(CLAUSE_END, len(text) // 4), (WORD_END, 0)]:
@@ -54,6 +57,14 @@ def _middle_boundary(text: str) -> int | None:
     # An accent or a vowel sign stays with its letter.
     later = range(max(middle, 1), len(text))
     return next((i for i in later if unicodedata.category(text[i])[0] != "M"), middle)
+
+
+def _outside(whole: str, text: str, cut: int) -> int:
+    """The cut, moved to an edge of the match that it would split. 0 if that is all of the text."""
+    for found in re.finditer(whole, text):
+        if found.start() < cut < found.end():
+            return found.start() or found.end() % len(text)
+    return cut
 
 
 def _is_unspaced(character: str) -> bool:

@@ -192,6 +192,11 @@ def test_a_long_sentence_is_cut_at_its_best_boundary(text, parts):
     assert list(split_to_fit(text, lambda part: len(part) <= 9)) == parts
 
 
+def test_a_long_sentence_is_not_cut_inside_a_placeholder():
+    parts = split_to_fit("你好{name}再见", lambda part: len(part) <= 4, r"\{name\}")
+    assert list(parts) == ["你好", "{name}", "再见"]
+
+
 def test_a_vocabulary_file_is_readable_text(tmp_path):
     saved_and_loaded(tmp_path, ["Größe 猫"], name="whitespace")
     assert "Größe" in (tmp_path / "tokenizer.json").read_text(encoding="utf-8")

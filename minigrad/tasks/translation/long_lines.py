@@ -4,6 +4,7 @@ from functools import partial
 
 from minigrad.data.normalization import is_blank
 from minigrad.data.sentences import join_sentences, split_sentences, split_to_fit
+from minigrad.data.tokenizers import any_of
 from minigrad.tasks.translation.vocabulary import Vocabulary
 
 
@@ -20,12 +21,13 @@ def split_line(
     (lead,) = vocabulary.source.encode([prefix + tags])
     encode = partial(vocabulary.encode_sources, prefix=prefix + tags)
     wanted = min(limit, max(usual, 2 * len(lead)))
+    whole = any_of(vocabulary.settings.whole_tokens)
     sentences, parts = split_sentences(line.removeprefix(tags)), []
     for sentence, ids in zip(sentences, encode(sentences), strict=True):
         if len(ids) <= limit:
             parts.append(sentence)
         else:
-            parts += split_to_fit(sentence, lambda part: len(encode([part])[0]) <= wanted)
+            parts += split_to_fit(sentence, lambda part: len(encode([part])[0]) <= wanted, whole)
     return encode([part for part in parts if not is_blank(part)])
 
 

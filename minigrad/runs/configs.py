@@ -14,12 +14,18 @@ from minigrad.tasks.translation.task import Translation
 from minigrad.training import components
 from minigrad.training.config.classes import find_class, with_classes, with_files_anchored
 from minigrad.training.config.schema import Config, ModelSettings
-from minigrad.training.config.validation import checked_arguments, known_keys, validate
+from minigrad.training.config.validation import (
+    MUST_BE_GIVEN,
+    checked_arguments,
+    known_keys,
+    validate,
+)
 from minigrad.training.config.yaml_files import (
     CommandLineText,
     Document,
     read_document,
     with_override,
+    with_value,
 )
 from minigrad.training.limits import check_sizes
 from minigrad.training.storage import trust
@@ -41,6 +47,7 @@ def load_config(recipe: str | Path, overrides: Sequence[str] = ()) -> Config:
     document = {"output": CommandLineText(Path("runs", file.stem))} | _read_recipe(file)
     for override in overrides:
         document = with_override(document, override)
+    document = _without_needless_files(document)
     document = with_files_anchored(document, file.absolute().parent)
     config = _validated(document, file)
     if chosen := find_task(config.task).choose_settings(config):
@@ -101,6 +108,15 @@ def _read_recipe(file: Path) -> Document:
     if file == run.config and run.manifest.exists():
         return run.read_config()
     return with_paths_found(read_document(file), file.parent)
+
+
+def _without_needless_files(document: Document) -> Document:
+    """A recipe may ask for two training files, and be given a corpus of another kind."""
+    train = data.get("train") if isinstance(data := document.get("data"), dict) else None
+    if not (isinstance(train, dict) and train.keys() & {"tsv", "dataset"}):
+        return document
+    asked = {key for key in ("source", "target") if train.get(key) == MUST_BE_GIVEN}
+    return with_value(document, "data.train", {k: v for k, v in train.items() if k not in asked})
 
 
 def _validated(document: Document, file: Path) -> Config:

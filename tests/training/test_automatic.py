@@ -34,6 +34,12 @@ def test_two_files_are_enough_and_a_resumed_run_keeps_its_choices(config, monkey
     assert mg.load_run(run, "cpu").config.model == chosen.model
 
 
+def test_one_tabbed_file_may_take_the_place_of_the_two(config):
+    Path("a.tsv").write_text("a b\tA B\nc\tC\n")
+    chosen = load_config("translation", ["data.train.tsv=a.tsv", "device=cpu"])
+    assert (chosen.data.train.tsv, chosen.data.hold_out) == (Path("a.tsv").absolute(), 0.05)
+
+
 def test_a_run_from_before_a_key_existed_goes_on_without_it(config, monkeypatch):
     monkeypatch.setattr(automatic, "ON_CPU", automatic.ON_CPU._replace(muon=None))
     run = train("translation", [*FILES, *SMALL, "training.steps=1"])

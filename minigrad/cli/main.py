@@ -69,6 +69,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             word for word in unknown if "=" in word and word[0] != "-"
         ]
         unknown = [word for word in unknown if word not in options.overrides]
+    if "others" in options and not any(word.startswith("-") for word in unknown):
+        options.others, unknown = options.others + unknown, []  # and likewise an ensemble's runs
     if unknown:
         advice = ". Write settings as key=value, as in device=cpu." if "config" in options else ""
         parser.error(f"unrecognized arguments: {printable(' '.join(unknown))}{advice}")

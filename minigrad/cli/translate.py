@@ -44,6 +44,9 @@ def add_to(commands: Commands) -> None:
 def run(options: argparse.Namespace) -> None:
     if sys.stdin is None:
         raise InputError("standard input is closed. Give the lines there, as in `< source.txt`.")
+    for name in options.others:
+        if Path(name).is_file():
+            raise InputError(f"{name} is a file, not a run. To translate it, write `< {name}`.")
     translator = open_translator("translate", options)
     for flag, method in [("n_best", "n_best"), ("attention", "plot_attention")]:
         if getattr(options, flag) is not None and not hasattr(translator, method):

@@ -155,12 +155,14 @@ def test_the_commands_pass_their_options_on(folder, command, config):
     found = command("translate", folder, "--temperature=3", "--seed=4", "--start=B", text=text)
     assert found == shown(capitals.translate(LINES, temperature=3, seed=4, start="B"))
     assert command("translate", folder, folder, "--prefix=f ", text="a b") == ["F A B"]
+    status, message = command("translate", folder, "--beam=2", "valid.src")
+    assert status == 2 and "To translate it, write `< valid.src`." in message
     scores = command("score", folder, "--source=valid.src", "--target=valid.tgt")
     texts = (Path(f"valid.{side}").read_text().splitlines() for side in ("src", "tgt"))
     assert scores == [f"{total:.4f}\t{mean:.4f}" for total, mean in capitals.score(*texts)]
     status, message = command("score", folder, "--source=valid.src", "--target=train.tgt")
     assert status == 2 and "has 8 lines" in message
-    status, message = command("translate", folder, train(config), text=text)
+    status, message = command("translate", folder, "--beam=2", train(config), text=text)
     assert status == 2 and "model 2 of the ensemble has another vocabulary" in message
 
 

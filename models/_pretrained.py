@@ -80,10 +80,20 @@ def load_weights(name_or_folder: str | Path) -> dict[str, Any]:
     return weights
 
 
-def under_our_names(weights: dict[str, Any], names: Names) -> dict[str, Any]:
-    return {
-        ours: np.concatenate([weights[name] for name in theirs]) for ours, theirs in names.items()
-    }
+def copy_published(weights: dict[str, Any], model: Any) -> None:
+    """Fill a model from the weights that its `published_names` gives."""
+    names: Names = model.published_names()
+    for ours, parameter in model.state_dict().items():
+        wanted = (len(parameter) // len(names[ours]), *parameter.shape[1:])
+        for name in names[ours]:
+            if weights[name].shape != wanted:
+                raise ValueError(
+                    "the model's config.json and its weights do not fit: "
+                    f"{name} has shape {weights[name].shape}, not {wanted}"
+                )
+    model.load_state_dict(
+        {ours: np.concatenate([weights[name] for name in theirs]) for ours, theirs in names.items()}
+    )
 
 
 def first_of(weights: dict[str, Any], *names: str) -> Any:

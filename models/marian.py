@@ -14,7 +14,7 @@ import minigrad as mg
 import minigrad.functional as F
 from minigrad import Tokens, Variable, nn
 from minigrad.decoding import Cache, Decoding
-from minigrad.models._pretrained import Names, first_of, load_json, load_weights, under_our_names
+from minigrad.models._pretrained import Names, copy_published, first_of, load_json, load_weights
 from minigrad.models.transformer import (
     CrossAttention,
     Join,
@@ -224,7 +224,7 @@ def from_pretrained(name: str | Path) -> Marian:
         bias = weights.get("final_logits_bias", np.zeros(len(table), np.float32))
         weights["final_logits_bias"] = bias.ravel()
         model = Marian(len(table), **architecture)
-        model.load_state_dict(under_our_names(weights, model.published_names()))
+        copy_published(weights, model)
     except KeyError as missing:
         raise ValueError(f"{name} is not a whole Marian: it has no {missing}") from None
     except TypeError as error:

@@ -16,7 +16,7 @@ import minigrad as mg
 import minigrad.functional as F
 from minigrad import Mask, Tokens, Variable, nn
 from minigrad.decoding import Cache, Decoding, attention
-from minigrad.models._pretrained import Names, first_of, load_json, load_weights, under_our_names
+from minigrad.models._pretrained import Names, copy_published, first_of, load_json, load_weights
 
 __all__ = ["T5", "from_pretrained"]
 
@@ -330,7 +330,7 @@ def from_pretrained(name: str | Path) -> T5:
         is_tied = np.array_equal(weights.get("lm_head.weight", table), table)
         architecture: dict[str, Any] = architecture_of(config) | {"tie_embeddings": is_tied}
         model = T5(config["vocab_size"], **architecture)
-        model.load_state_dict(under_our_names(weights, model.published_names()))
+        copy_published(weights, model)
     except KeyError as missing:
         raise ValueError(f"{name} is not a whole T5: it has no {missing}") from None
     except TypeError as error:

@@ -33,8 +33,17 @@ def export(
         raise InputError(f"{run} is not a translation run, and only those can be exported.")
     _check_parts(translator, to)
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".export-", dir=folder.parent) as temporary:
+    try:
+        _write(translator, folder, to, quantization)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror or error}") from None
+
+
+def _write(translator: Translator, folder: Path, to: str, quantization: str | None) -> None:
+    # A folder that exists may be on another disk than its parent, or in one that is read-only.
+    nearest = folder if folder.exists() else folder.parent
+    nearest.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".export-", dir=nearest) as temporary:
         (written := Path(temporary, "model")).mkdir()
         if to == "ctranslate2":
             to_ctranslate2.write(translator, written, quantization)

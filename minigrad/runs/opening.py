@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from minigrad.data.errors import InputError
 from minigrad.runs.configs import find_task, stored_config
-from minigrad.tasks.translation.published import is_published
+from minigrad.tasks.translation.published import advice_on_name, is_published
 from minigrad.tasks.translation.task import Translation
 from minigrad.training import components
 from minigrad.training.config.schema import Config
@@ -26,6 +27,10 @@ def load_run(folder: str | Path, device: str = "auto", trust_code: bool = False)
     if is_published(folder):
         return Translation.load_published(str(folder), components.choose_device(device))
     run = RunFolder(Path(folder))
+    if not run.path.exists():
+        raise InputError(
+            f"{folder} is not a run's folder: it does not exist.{advice_on_name(folder)}"
+        )
     run.check_own_files()
     weights, file = current_weights(run)
     with trust.granted(trust_code):

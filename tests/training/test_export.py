@@ -68,6 +68,8 @@ def test_a_quantized_model_is_smaller_and_its_script_translates(tmp_path, monkey
     (small := tmp_path / "small").mkdir()
     assert main(["export", str(run), str(small), "--to=ctranslate2", "--quantization=int8"]) == 0
     assert (small / "model.bin").stat().st_size < (whole / "model.bin").stat().st_size
+    with pytest.raises(InputError, match="is a CTranslate2 model"):
+        mg.load_run(small)
     assert "import minigrad" not in (small / "translate.py").read_text("utf-8")
     monkeypatch.setattr("sys.argv", ["translate.py", "--device=cpu"])
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"c a f\r\n\nb d")))
@@ -122,4 +124,6 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_left(config):
         export(run, "out", "transformers", "int8")
     with pytest.raises(InputError, match="is not an empty folder"):
         export(run, run, "ctranslate2")
+    with pytest.raises(InputError, match=r"cannot write .*train\.src.out: "):
+        export(run, "train.src/out", "ctranslate2")
     assert set(Path().iterdir()) == before

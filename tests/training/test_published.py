@@ -196,7 +196,7 @@ def test_sharded_weights_in_bfloat16_load(published, tmp_path):
         ("config.json", {"model_type": "bart"}, "model_type 'bart'"),
         ("config.json", {"num_layers": 3}, "it has no 'encoder.block.2"),
         ("config.json", {"d_ff": "wide"}, "wrong value"),
-        ("config.json", {"d_ff": 8}, "has shape"),
+        ("config.json", {"d_ff": 8}, r"do not fit: \S+wi.weight has shape \(24, 16\), not \(8,"),
         ("config.json", {"feed_forward_proj": "tanh"}, "no activation 'tanh'"),
         ("config.json", {"vocab_size": 8}, "the model has only 8"),
         ("config.json", None, "cannot read"),
@@ -217,3 +217,15 @@ def test_a_slip_in_a_runs_name_is_not_taken_for_a_published_model(tmp_path, monk
     for name in ("runs/nmae", "mine/nmae", "nmae", "./a/b"):
         with pytest.raises(InputError, match="is not a run's folder"):
             mg.load_run(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("t5-small", r"its owner, as in \S+small\.$"), ("mine/t5", "The folder mine here hides")],
+)
+def test_a_name_that_is_not_looked_for_on_the_hub_is_explained(config, name, advice):
+    Path("mine").mkdir()
+    with pytest.raises(InputError, match=advice):
+        mg.load_run(name)
+    with pytest.raises(InputError, match=advice):
+        train(config, [f"model.pretrained={name}"])

@@ -19,12 +19,13 @@ from pydantic import (
 )
 
 from minigrad.data.batching import LARGEST_BATCH
+from minigrad.data.errors import InputError
 from minigrad.data.normalization import compose
 from minigrad.data.text import SURROGATE
 from minigrad.data.tokenizers import LARGEST_VOCABULARY, RESERVED, Unit
 from minigrad.decoding.beam import WIDEST_BEAM
 from minigrad.tasks.scores import BleuTokenizer
-from minigrad.tasks.translation.published import FAMILIES, family_of, is_published
+from minigrad.tasks.translation.published import FAMILIES, advice_on_name, family_of, is_published
 from minigrad.training.config.classes import with_files_anchored
 from minigrad.training.config.schema import Config, TrainingSettings, config_folder
 from minigrad.training.config.splits import DATA_PLACES, Dataset, Splits
@@ -252,6 +253,12 @@ class TranslationConfig(TextConfig):
             name = given["model"].get("name")
             if not name and is_published(config.model.pretrained):
                 name = family_of(config.model.pretrained)
+            is_default = not name and config.model.name == "transformer"
+            if is_default and not Path(missing := config.model.pretrained).exists():
+                raise InputError(
+                    f"model.pretrained: {missing} is not a run's folder: it does not exist."
+                    f"{advice_on_name(missing)}"
+                )
             if name in FAMILIES:
                 model = given["model"] | {"name": name}
                 tokenizer = {"name": "pretrained"} | dict(given.get("tokenizer", {}))

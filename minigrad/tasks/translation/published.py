@@ -36,13 +36,30 @@ def is_published(name: str | Path) -> bool:
     folder = Path(name)
     if folder.exists():
         return (folder / "config.json").exists() and not RunFolder(folder).manifest.exists()
-    is_hub_name = isinstance(name, str) and bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
-    return is_hub_name and folder.parts[0] != "runs" and not folder.parent.exists()
+    return _may_be_hub_name(name) and not folder.parent.exists()
+
+
+def advice_on_name(name: str | Path) -> str:
+    """Why a name that is nothing on the disk was not looked for on the hub, if that may help."""
+    if _may_be_hub_name(name):
+        return f" The folder {Path(name).parent} here hides any Hugging Face name that starts so."
+    if len(Path(name).parts) == 1:
+        return " A Hugging Face name starts with its owner, as in google-t5/t5-small."
+    return ""
+
+
+def _may_be_hub_name(name: str | Path) -> bool:
+    return isinstance(name, str) and bool(re.fullmatch(r"(?!runs/)\w[\w.-]*/\w[\w.-]*", name))
 
 
 def family_of(name: str | Path) -> str:
     with explained():
         found = load_json(name).get("model_type")
+    if found is None and Path(name, "model.bin").exists():
+        raise InputError(
+            f"{name} is a CTranslate2 model, which minigrad cannot read. "
+            "One that minigrad exported has a translate.py that runs it."
+        )
     if not isinstance(found, str) or found not in FAMILIES:
         raise InputError(
             f"{name} has the model_type {found!r}, but the published translators that minigrad "

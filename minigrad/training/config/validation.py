@@ -187,7 +187,7 @@ def _explain(details: ErrorDetails, key: str, known: list[str]) -> str:
         problem = "should be a section of `key: value` lines"
     given = details["input"]
     if isinstance(given, dict) or (isinstance(given, list) and details["type"] == "value_error"):
-        return f"{problem}."
+        return f"{problem.removesuffix('.')}."
     return f"{problem}, but is {'empty' if given is None else repr(given):.80}."
 
 

@@ -28,7 +28,7 @@ def add_to(commands: Commands) -> None:
 def run(options: argparse.Namespace) -> None:
     path, source, references = Path(options.run), options.source, options.reference
     lines: Iterable[str]
-    if path.is_dir() or (source and is_published(options.run)):
+    if path.is_dir() or ((source or not references) and is_published(options.run)):
         if bool(source) != bool(references):
             raise InputError("--source and --reference go together.")
         translator = open_run(options)

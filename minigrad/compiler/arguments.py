@@ -41,6 +41,10 @@ class Arguments:
     def on_gpu(self) -> bool:
         return any(x.is_cuda for x in self.variables)
 
+    @property
+    def size_on_gpu(self) -> int:
+        return sum(x.numel() for x in self.variables if x.is_cuda)
+
     def _key(self, x: Any) -> Hashable:
         kind = type(x)
         if kind is Variable:

@@ -26,6 +26,8 @@ MOST_VARIANTS = 4  # for each of those, such as one for training and one for eva
 FEWEST_OPERATIONS = 12  # for a Module inside a compiled call to be worth its own replay
 PATIENCE = 4  # calls that wait for the recorded one's backward pass, before another is recorded
 IDLE_CALLS = 32  # A Module inside that is not used for so many calls is let go.
+# After so many calls in which nothing was replayed or fused, only one call in so many looks again.
+TRIES, LOOK_AGAIN = 8, 8
 
 
 class Budget:
@@ -84,7 +86,7 @@ class Compiled:
         self, function: Callable[..., Any], name: str, parent: Compiled | None = None
     ) -> None:
         self.function, self.name, self.obstacle = function, name, ""
-        self._is_part = parent is not None
+        self._is_part, self._parent = parent is not None, parent and ref(parent)
         self.workspace: Workspace = parent.workspace if parent else Workspace()
         self._recordings: OrderedDict[Hashable, list[Recording]] = OrderedDict()
         # The shapes that a part is given may follow the data, as an expert's do, and never return.
@@ -94,6 +96,7 @@ class Compiled:
         self.deferred = Programs()
         self.parts: dict[int, Part] = {}
         self._calls, self._waits, self._patience = 0, 0, PATIENCE
+        self._last_gain = 0  # the number of the last call in which a Module was replayed
         self._running = threading.Lock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -168,6 +171,8 @@ class Compiled:
                 self._failures.earn()
                 self._budget(arguments).earn()
                 self._total.earn(1 / 16 if self._is_part else 1 / 8)
+                if parent := self._parent and self._parent():
+                    parent._last_gain = parent._calls
                 on_host("a compiled call is replayed")
                 try:
                     return unseen.call(recording.replay, arguments, *bound)
@@ -181,7 +186,7 @@ class Compiled:
             self.obstacle = f"{next(stale.snapshot.changes(), 'an input')} has changed"
         if not self._shapes.are_due(arguments):
             if not self._is_part:
-                self.workspace.sleep()
+                self.workspace.sleep(arguments.size_on_gpu)
             return self.function(*args, **kwargs)
         if self._failures.allows() & self._total.allows() & self._budget(arguments).allows():
             return self._record(arguments)
@@ -189,7 +194,7 @@ class Compiled:
 
     def _record(self, arguments: Arguments) -> Any:
         on_host("a compiled call is recorded")
-        self.workspace.sleep()
+        self.workspace.sleep(0 if self._is_part else arguments.size_on_gpu)
         self._total.spend()
         self._budget(arguments).spend()
         recorder, modes = Recorder(), mode.key()
@@ -257,6 +262,8 @@ class Compiled:
             self._drop_idle_parts()
         self.deferred.credit += 1 / 8  # so that it is tried again now and then
         pays = self.deferred.credit > -CREDIT
+        if not pays and self._calls > self._last_gain + TRIES and self._calls % LOOK_AGAIN:
+            return self.function(*args, **kwargs)
         deferral = Deferral(self.deferred, self._call_module) if pays else Direct(self._call_module)
         try:
             return using(trace=deferral).call(self.function, *args, **kwargs)

@@ -33,6 +33,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self._scratch: Any = None
+        self._largest_eager = 0  # since a graph last ran
         self._blocks: dict[Any, list[Any]] = {}
 
     def scratch(self) -> Any:
@@ -45,7 +46,7 @@ class Workspace:
         """A Block of at least this size that is not lent out, or None."""
         from minigrad.cuda.graph import Block
 
-        blocks = self._blocks.setdefault(role, [])
+        blocks, self._largest_eager = self._blocks.setdefault(role, []), 0
         free = next((n for n, block in enumerate(blocks) if block.is_free()), len(blocks))
         if free == BLOCKS:
             return None
@@ -55,8 +56,16 @@ class Workspace:
         blocks[free].wake(size)
         return blocks[free]
 
-    def sleep(self) -> None:
-        """Leave the memory that is not lent out to eager code, until a graph next needs it."""
+    def sleep(self, size: int) -> None:
+        """Leave the memory that is not lent out to eager code, until a graph next needs it.
+
+        That code has arguments of `size` elements. Blocks that smaller ones left are no use to it.
+        """
+        if 0 < self._largest_eager < size:
+            from minigrad.cuda.memory import empty_cache
+
+            empty_cache()
+        self._largest_eager = max(self._largest_eager, size)
         for memory in (self._scratch, *[x for blocks in self._blocks.values() for x in blocks]):
             if memory is not None:
                 memory.sleep()

@@ -119,4 +119,4 @@ def test_the_step_is_replayed(config, device):
     learner.start()
     for _ in range(6):
         learner.step()
-    assert "4 replay(s) of 1 recording(s)" in mg.compile_report(learner._updater._whole)
+    assert "5 replay(s) of 1 recording(s)" in mg.compile_report(learner._updater._whole)

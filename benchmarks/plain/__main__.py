@@ -33,12 +33,11 @@ def measure(
             )
 
         cells = {(name, kind): start(name, kind) for name in models for kind in frameworks}
-        warm = {}  # A second start of each of ours, which finds its kernels in the cache.
-        for (name, framework), cell in sorted(cells.items(), key=lambda item: item[0][1]):
+        for (name, framework), cell in cells.items():
             while cell.poll() is None and not Path(folder, f"{framework}-{name}").exists():
                 time.sleep(0.2)
-            if framework == "minigrad":
-                warm[name, framework] = start(name, framework)
+        # A second start of each of ours, which finds its kernels in the cache.
+        warm = {key: start(*key) for key in cells if key[1] == "minigrad"}
         again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
         figures = {}
         for key, cell in cells.items():

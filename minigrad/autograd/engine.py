@@ -249,7 +249,7 @@ def _fitted(gradient: Variable, edge: Edge, sender: str) -> Variable:
     """The gradient with broadcasting undone, in the dtype of the Variable that it belongs to."""
     if not isinstance(gradient, Variable):
         raise TypeError(f"{sender}: a gradient must be a Variable, not {type(gradient).__name__}")
-    if gradient.shape != edge.shape:
+    if gradient.raw_array.shape != edge.shape:
         try:
             gradient = gradient.sum_to_size(edge.shape)
         except ValueError:

@@ -179,10 +179,16 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
 
 def _variables(values: Iterable[Any]) -> list[Any]:
     """The inverse of `_arrays`."""
-    return [
-        wrap(y) if is_array(y) else rebuilt(y, _variables) if is_container(y.__class__) else y
-        for y in values
-    ]
+    results = []
+    for y in values:
+        if type(y) is tuple:
+            y = tuple(_variables(y))
+        elif is_array(y):
+            y = wrap(y)
+        elif is_container(y.__class__):
+            y = rebuilt(y, _variables)
+        results.append(y)
+    return results
 
 
 def _report(call: Call) -> None:

@@ -105,13 +105,15 @@ class Recording:
         for x in self._grads_replaced:
             x.raw_grad = None  # so that the last replay's memory is free again
         before = self.backward.state_before() if self.backward else None
-        memory, lent = self.player.play(inputs)
+        try:
+            memory, lent = self.player.play(inputs)
+        finally:
+            now = next(clock)
+            for storage in self.edited_state:
+                storage.version = now
+            for n in self._edited_inputs:
+                given[n].raw_storage.version = now
         self.replays += 1
-        now = next(clock)
-        for storage in self.edited_state:
-            storage.version = now
-        for n in self._edited_inputs:
-            given[n].raw_storage.version = now
         storages: dict[Buffer, Storage] = {}
         for x, grad in self._grads_left.items():
             x.raw_grad = variable_of(grad, memory, storages) if isinstance(grad, View) else grad

@@ -549,6 +549,23 @@ def test_a_value_out_of_range_raises_at_a_replay_too(device):
         draw(mg.full((2,), 2.0, device=device)).tolist()
 
 
+def test_an_error_in_a_replay_keeps_the_earlier_edits_and_prevents_the_later():
+    table, before, after = mg.ones(4, 2), mg.zeros(2), mg.zeros(2)
+
+    @mg.compile
+    def step(x, ids):
+        before.add_(x)
+        rows = table[ids]
+        after.add_(x)
+        return rows
+
+    for _ in range(3):
+        step(mg.ones(2), mg.tensor([1]))
+    with pytest.raises(IndexError):
+        step(mg.ones(2), mg.tensor([4]))
+    assert (before.tolist(), after.tolist(), replays(step)[0]) == ([4, 4], [3, 3], 2)
+
+
 class Foreign(optim.Optimizer):
     """Adam, as people write it for PyTorch."""
 

@@ -90,7 +90,7 @@ def group(inlining: Inlining, outside: Collection[Buffer], kept: Collection[Buff
     steps: list[Step] = []
     last_write: dict[Buffer, int] = {}
     last_read: dict[Buffer, int] = {}
-    paused = 0
+    paused = called = 0
     for op in inlining.remaining:
         fusable, writes = isinstance(op, Map | Reduce), written_by(op)
         reads = [x.buffer for x in (inlining.costs[op].loads if fusable else views_read(op))]
@@ -101,6 +101,8 @@ def group(inlining: Inlining, outside: Collection[Buffer], kept: Collection[Buff
         )
         place = len(steps)
         if isinstance(op, Fusable):
+            if writes[0] in outside and not writes[0].on_gpu:
+                earliest = max(earliest, called)  # An error there must prevent this edit.
             is_new = writes[0] not in last_write and writes[0] not in outside
             sharing = {used.get(x, -1) for x in reads + writes for used in (last_write, last_read)}
             for candidate in sorted(n for n in sharing if n >= earliest):
@@ -112,7 +114,7 @@ def group(inlining: Inlining, outside: Collection[Buffer], kept: Collection[Buff
                 steps.append(Group(op, inlining))
         else:
             steps.append(op)
-            paused = place if isinstance(op, Pause) else paused
+            paused, called = place if isinstance(op, Pause) else paused, place
         last_write.update(dict.fromkeys(writes, place))
         last_read.update({buffer: max(place, last_read.get(buffer, 0)) for buffer in reads})
     _drop_stores(steps, kept)

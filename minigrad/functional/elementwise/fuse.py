@@ -62,10 +62,13 @@ def fuse(formula: Formula) -> Formula:
         floats = [x for x in variables if x.is_floating_point()]
         if not floats:
             return call(*args)
-        check_variables(name, *variables)
-        dtype = result_type(*floats)
+        dtype = floats[0].dtype
+        if len(variables) > 1:
+            check_variables(name, *variables)
+            dtype = result_type(*floats)
         if _is_worth_fusing(floats[0]):
-            check_broadcast(name, *variables)
+            if len(variables) > 1:
+                check_broadcast(name, *variables)
             kernels = trace(call, tuple(_described(x, variables, dtype) for x in args), dtype)
             if isinstance(kernels, Kernels):
                 return Fused.apply(kernels, partial(_step_by_step, call, dtype), *args)
@@ -102,7 +105,7 @@ def _described(x: Any, variables: Sequence[Variable], dtype: DType) -> Argument:
     if not (x.requires_grad and mode.grad_enabled):
         return Argument(x.dtype)
     # A gradient that has yet to be summed is not rounded first.
-    whole = x.shape == np.broadcast_shapes(*[v.shape for v in variables])
+    whole = len(variables) == 1 or x.shape == np.broadcast_shapes(*[v.shape for v in variables])
     return Argument(x.dtype, gradient=x.dtype if whole else widened(x.dtype))
 
 

@@ -1,6 +1,7 @@
 """Convolution and its transpose. Each is the other's gradient, so every derivative exists."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import mode
@@ -103,27 +104,42 @@ def _conv(name: str, rank: int) -> Callable[..., Variable]:
         """
         x = as_batch(name, input, rank)
         _check_parameters(name, x, weight, bias, groups, transposed=False)
-        size, kernel = x.shape[1:-1], weight.shape[2:]
+        size = x.shape[1:-1]
         stride = per_axis(name, "stride", stride, rank)
         dilation = per_axis(name, "dilation", dilation, rank)
-        reach = reach_of(kernel, dilation)
-        margins = margins_of(name, padding, reach, stride)
-        axes = zip(size, margins, reach, stride, strict=True)
-        count = tuple((n + 2 * p - r - 1) // s + 1 for n, p, r, s in axes)
-        if min(count) < 1:
-            raise ArgumentError(
-                f"{name}: a kernel of size {kernel} with dilation {dilation} does not fit an "
-                f"input of size {size} with padding {margins}"
-            )
-        geometry = Geometry(size, count, kernel, stride, margins, dilation, groups)
+        if not isinstance(padding, str):
+            padding = per_axis(name, "padding", padding, rank, least=0)
+        geometry = _geometry(name, size, weight.shape[2:], stride, padding, dilation, groups)
         y = Convolution.apply(
             _dense_in(x, autocast_dtype(x)), channels_last(weight), bias, geometry, False
         )
-        if padding == "same" and count != size:  # an odd margin belongs at the end only
+        if padding == "same" and geometry.counts != size:  # an odd margin belongs at the end only
             y = y[:, *[slice(-n, None) for n in size]]
         return arranged_like(input, y)
 
     return conv
+
+
+@lru_cache(maxsize=1024)
+def _geometry(
+    name: str,
+    size: Shape,
+    kernel: Shape,
+    stride: Shape,
+    padding: Shape | str,
+    dilation: Shape,
+    groups: int,
+) -> Geometry:
+    reach = reach_of(kernel, dilation)
+    margins = margins_of(name, padding, reach, stride)
+    axes = zip(size, margins, reach, stride, strict=True)
+    count = tuple((n + 2 * p - r - 1) // s + 1 for n, p, r, s in axes)
+    if min(count) < 1:
+        raise ArgumentError(
+            f"{name}: a kernel of size {kernel} with dilation {dilation} does not fit an "
+            f"input of size {size} with padding {margins}"
+        )
+    return Geometry(size, count, kernel, stride, margins, dilation, groups)
 
 
 def _conv_transpose(name: str, rank: int) -> Callable[..., Variable]:

@@ -50,7 +50,8 @@ def arranged_like(input: Variable, y: Variable) -> Variable:
 def per_axis(name: str, role: str, sizes: Sizes, rank: int, least: int = 1) -> Shape:
     """One integer for each of `rank` axes, from one for all or one for each."""
     try:
-        listed = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+        given = sizes if isinstance(sizes, (tuple, Sequence)) else [sizes]
+        listed = tuple(map(operator.index, given))
     except TypeError:
         raise ArgumentTypeError(f"{name}: {role} must be integers, not {sizes!r}") from None
     if len(listed) not in (1, rank) or min(listed) < least:

@@ -321,7 +321,7 @@ def _item(x: Variable, item: Any) -> Any:
             )
         if item.ndim == 0:
             return item.item()
-    return item.to(x.device)
+    return item if type(item.raw_array) is type(x.raw_array) else item.to(x.device)
 
 
 def _axes_used(item: Any) -> int:

@@ -32,6 +32,9 @@ class ReLU(Activation):
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(F.relu, inplace)
 
+    def forward(self, input: Variable) -> Variable:  # type: ignore[override]
+        return F.relu(input, self.inplace)  # In place, it needs no copy of the input.
+
 
 class LeakyReLU(Activation):
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:

@@ -127,6 +127,10 @@ class Compiled:
         self.obstacle = reason
         self._failures.use_up()
 
+    def note_gain(self) -> None:
+        """A Module inside is being replayed."""
+        self._last_gain = self._calls
+
     def is_of_note(self) -> bool:
         return bool(self.obstacle or self._recordings)
 
@@ -172,7 +176,7 @@ class Compiled:
                 self._budget(arguments).earn()
                 self._total.earn(1 / 16 if self._is_part else 1 / 8)
                 if parent := self._parent and self._parent():
-                    parent._last_gain = parent._calls
+                    parent.note_gain()
                 on_host("a compiled call is replayed")
                 try:
                     return unseen.call(recording.replay, arguments, *bound)

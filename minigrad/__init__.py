@@ -15,7 +15,6 @@ from minigrad.autograd import (
     Function,
     GradcheckError,
     Variable,
-    grad,
     gradcheck,
     gradgradcheck,
     once_differentiable,
@@ -57,6 +56,7 @@ from minigrad.functional.toplevel import *  # noqa: F403
 from minigrad.optim.grad_scaler import GradScaler
 from minigrad.pytorch import paths, stand_ins
 from minigrad.pytorch.dtypes import dtype, finfo, get_default_dtype, iinfo, set_default_dtype
+from minigrad.pytorch.graph import grad
 from minigrad.pytorch.places import device, get_default_device, set_default_device
 from minigrad.pytorch.tensor_types import Tensor
 from minigrad.serialization import load, save

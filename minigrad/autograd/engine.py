@@ -14,7 +14,7 @@ from minigrad.autograd.function import Context, Edge, edge_of
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.primitives import assign, filled
 from minigrad.autograd.storage import Storage, clock
-from minigrad.autograd.variable import Variable, describe, wrap
+from minigrad.autograd.variable import ACCUMULATED, Variable, describe, wrap
 from minigrad.backend.devices import as_device
 from minigrad.backend.dtypes import HALVES
 from minigrad.backend.quiet import quietly
@@ -51,6 +51,7 @@ def backward(
     owners = None if inputs is None else {_slot(x): x for x in _listed(inputs)}
     taken: set[Storage] = set()
     audience = list(listeners)
+    hooked: list[Variable] = []
 
     def deliver(slot: Slot, gradient: Variable) -> None:
         x: Any = slot[0] if owners is None else owners[slot]
@@ -71,6 +72,8 @@ def backward(
                 assign(total, _sum(total, gradient))
         for listener in audience:
             listener.gradient_is_ready(x)
+        if x.raw_hooks:
+            hooked.append(x)
 
     early = deliver if audience and owners is None else None
     sums = _propagate(tensors, grad_tensors, owners, retain_graph, create_graph, early)
@@ -79,6 +82,8 @@ def backward(
         quietly(deliver_in_mode, slot, gradient)
     for listener in audience:
         listener.backward_has_ended()
+    if hooked:
+        using(grad_enabled=create_graph).call(_call_hooks_on_accumulated, hooked)
 
 
 def grad(
@@ -197,6 +202,14 @@ def _call_hooks(owner: Context | Variable, gradients: dict[int, Variable]) -> No
             gradients[output] = (gradient if result is None else result).clone()
 
 
+def _call_hooks_on_accumulated(leaves: list[Variable]) -> None:
+    """The newest leaf comes first, so the order is the same for a compiled graph."""
+    for x in sorted(leaves, key=attrgetter("raw_storage.born"), reverse=True):
+        for hook in list((x.raw_hooks or {}).get(ACCUMULATED, ())):
+            if hook(x) is not None:
+                raise RuntimeError("a hook on an accumulated gradient must return None")
+
+
 def _step(node: Context, arrived: dict[int, Variable], sums: Sums) -> None:
     """Run one node's backward, and send the results along its edges."""
     upstream = [arrived[0]] if len(node.node_outputs) == 1 else _filled_in(node, arrived)
@@ -207,7 +220,7 @@ def _step(node: Context, arrived: dict[int, Variable], sums: Sums) -> None:
     else:
         returned = node.node_function.backward(node, *upstream)
     gradients = returned if isinstance(returned, tuple) else (returned,)
-    if len(gradients) != len(node.node_edges):
+    if len(gradients) != len(node.node_edges) and not _has_spare_nones(node, gradients):
         raise RuntimeError(
             f"{node.node_name}.backward returned {len(gradients)} gradient(s) for "
             f"{len(node.node_edges)} argument(s). Return None for each that has no gradient."
@@ -215,6 +228,12 @@ def _step(node: Context, arrived: dict[int, Variable], sums: Sums) -> None:
     for argument, edge in enumerate(node.node_edges):
         if edge is not None and gradients[argument] is not None:
             send(sums, edge, gradients[argument], node)
+
+
+def _has_spare_nones(node: Context, gradients: tuple[Any, ...]) -> bool:
+    """A `backward` may return None for arguments that this call has left to their defaults."""
+    spare = gradients[len(node.node_edges) :]
+    return bool(spare) and all(dx is None for dx in spare)
 
 
 def _filled_in(node: Context, arrived: dict[int, Variable]) -> list[Any]:

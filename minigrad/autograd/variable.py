@@ -46,6 +46,7 @@ else:
 
 
 Hook: TypeAlias = "Callable[[Variable], Variable | None]"
+ACCUMULATED = -1  # among a leaf's `raw_hooks`, the key of those that run once `grad` is set
 
 
 class HookHandle(NamedTuple):

@@ -3,10 +3,10 @@
 import enum
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, NoReturn
 
 from minigrad.autograd.modes import on_host
-from minigrad.autograd.variable import Variable
+from minigrad.autograd.variable import ACCUMULATED, HookHandle, Variable
 from minigrad.backend.defaults import defaults
 from minigrad.backend.devices import CPU, META, DeviceLike, address
 from minigrad.backend.layouts import bytes_of, inverse
@@ -102,6 +102,24 @@ class Members:
 
     def is_pinned(self: Any) -> bool:
         return False
+
+    def is_shared(self: Any) -> bool:
+        return False
+
+    def share_memory_(self: Any) -> NoReturn:
+        raise NotImplementedError(
+            "share_memory: processes cannot share a Variable's memory, and each gets a copy. "
+            "To train in several, use mg.distributed.DistributedDataParallel."
+        )
+
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Any], None]) -> HookHandle:
+        """Call `hook` on this leaf at the end of each backward pass that adds to its `grad`."""
+        if not (self.requires_grad and self.is_leaf):
+            raise RuntimeError("this hook is for a leaf that requires a gradient")
+        self.raw_hooks = self.raw_hooks or {}
+        hooks = self.raw_hooks.setdefault(ACCUMULATED, [])
+        hooks.append(hook)
+        return HookHandle(hooks, hook)
 
     def new(self: Any, *args: Any, device: DeviceLike = None) -> Variable:
         return construct(args, self.dtype, device or self.device)

@@ -17,6 +17,8 @@ from minigrad.pytorch import (
     dtypes,
     foreach,
     fourier,
+    global_hooks,
+    graph,
     library,
     markers,
     matrices,
@@ -45,6 +47,7 @@ TABLES = (
     dtypes,
     foreach,
     fourier,
+    global_hooks,
     library,
     markers,
     matrices,
@@ -94,6 +97,7 @@ def install() -> None:
     methods.attach()
     dtypes.attach()
     compiling.attach()
+    graph.attach()
     for name in ("linalg", "special"):
         sys.modules[f"minigrad.{name}"] = getattr(sys.modules["minigrad"], name)
     importlib.import_module("minigrad.cuda.random")  # Our package has a path that PyTorch has too.

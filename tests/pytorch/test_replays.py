@@ -1,6 +1,7 @@
 """The habits of PyTorch's libraries do not stop a replay, and a replay notices what they change."""
 
 import abc
+import contextlib
 import copy
 import random
 import threading
@@ -95,3 +96,24 @@ def test_a_table_by_the_ids_of_functions_is_replayed_and_followed():
     assert replays(scaled) == 2
     chosen[0] = mg.cos
     assert scaled(mg.ones(1)).item() == 3
+
+
+def test_a_function_under_a_context_decorator_is_replayed_and_its_context_watched():
+    class Switch(contextlib.ContextDecorator):
+        def __enter__(self):
+            settings.factor = self.factor
+
+        def __exit__(self, *exception):
+            settings.factor = 1
+
+    @contextlib.contextmanager
+    def switched(source):
+        with source:
+            yield
+
+    settings, switch, x = SimpleNamespace(factor=1), Switch(), mg.ones(1)
+    for decorator in switch, switched(switch):
+        compiled = mg.compile(decorator(lambda x: x * settings.factor))
+        for switch.factor in 2, 3:  # noqa: B020
+            assert [compiled(x).item() for _ in range(3)] == [switch.factor] * 3
+        assert replays(compiled) == 4

@@ -11,6 +11,7 @@ import random
 import threading
 import typing
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from contextlib import _GeneratorContextManager
 from contextvars import ContextVar
 from types import (
     BuiltinFunctionType,
@@ -101,6 +102,10 @@ class Reach:
                 self._visit_closure(function)
             self.add()
         return bool(self._functions[code])
+
+    def has_closure_with(self, code: CodeType) -> bool:
+        """Whether a closure that runs this code has been reached."""
+        return bool(code.co_freevars and self._functions.get(code))
 
     def check_generators(self) -> None:
         """After the call: `p > 0 and random() < p` names Python's generator, but may not use it."""
@@ -246,7 +251,7 @@ class Reach:
             if namespace or not isinstance(value, Variable | FunctionType):
                 self.entry(getattr, value, "__dict__")
             self.snapshot.add_collection(namespace.keys())
-            self._visit_attributes(value, dict.get, namespace, list(namespace))
+            self._visit_attributes(value, dict.get, namespace, _names_in(value, namespace))
 
     def _visit_attributes(self, value: Any, get: Getter, owner: Any, names: list[str]) -> None:
         for name in names:
@@ -255,6 +260,15 @@ class Reach:
             else:
                 self._unread[name].append((get, owner))
                 self._attributes.setdefault(id(value), []).append((get, owner, name))
+
+
+def _names_in(value: Any, namespace: Any) -> list[str]:
+    """As a decorator, a `contextmanager` makes new generators and never starts its own.
+
+    To start that one deletes `args`, which the snapshot sees.
+    """
+    unstarted = type(value) is _GeneratorContextManager and "args" in namespace
+    return [name for name in namespace if not (unstarted and name == "gen")]
 
 
 def _is_data(name: str, member: Any) -> bool:

@@ -54,11 +54,12 @@ class Watcher:
         module = frame.f_globals.get("__name__")
         if purity.is_core(module) or not mode.watched or self._reach.obstacle:
             return None
-        # The standard library is followed only where followed code calls it.
-        unasked = frame.f_back is None or frame.f_back.f_trace is None
-        if purity.is_array_library(module) or (unasked and purity.is_standard(module)):
-            return None
+        # The standard library is followed only where followed code calls it, and in the wrappers
+        # that its decorators have put around the user's functions.
         code = frame.f_code
+        asked = (frame.f_back and frame.f_back.f_trace) or self._reach.has_closure_with(code)
+        if purity.is_array_library(module) or (not asked and purity.is_standard(module)):
+            return None
         if id(code) not in self._codes:
             self._codes[id(code)] = code, lines_of(code, code.co_filename)
             self._inner.update(x for x in code.co_consts if isinstance(x, CodeType))

@@ -6,6 +6,7 @@ import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, Self
 
 from minigrad.autograd.modes import mode, no_grad
@@ -17,7 +18,7 @@ from minigrad.functional.casting import destination
 from minigrad.nn.modules.hooks import hooks_for
 from minigrad.nn.modules.loading import UnmatchedKeys, load_tree, load_variable
 from minigrad.nn.modules.members import MembersOf, Role, members_of
-from minigrad.nn.modules.module_hooks import ModuleHooks, call_with_hooks
+from minigrad.nn.modules.module_hooks import ModuleHooks, call_with_hooks, every_module
 from minigrad.nn.parameter import Buffer, Parameter
 
 EXTRA_STATE = "_extra_state"  # the key for what `get_extra_state` returns
@@ -77,7 +78,8 @@ class Module(ModuleHooks):
 
         Run folders of format 1 may hold a copy of a Transformer that asks this.
         """
-        return type(self) is kind and not self._attached_hooks and "forward" not in vars(self)
+        hooked = self._attached_hooks or every_module.has_hooks()
+        return type(self) is kind and not hooked and "forward" not in vars(self)
 
     # Training and evaluation
 
@@ -316,6 +318,10 @@ class Module(ModuleHooks):
 
     def bfloat16(self) -> Self:
         return self._apply(partial(_converted, dtype=dtypes.bfloat16))
+
+    def share_memory(self) -> Self:
+        """Raises, as processes cannot share a Variable."""
+        return self._apply(methodcaller("share_memory_"))
 
     def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
         """Move to `device` without the values."""

@@ -96,10 +96,26 @@ def _drop_module(hook: Callback, module: Any, *args: Any) -> Any:
     return hook(*args)
 
 
+class _EveryModule:
+    """The owner of the global hooks."""
+
+    _attached_hooks: tuple[Hook, ...] = ()
+
+    def has_hooks(self) -> bool:
+        return bool(self._attached_hooks)
+
+
+every_module = _EveryModule()
+
+
+def _in_turn(module: Any, event: str) -> list[Hook]:
+    return hooks_for(every_module, event) + hooks_for(module, event)
+
+
 def call_with_hooks(module: Any, args: Any, kwargs: Any) -> Any:
     output, waiting = None, None
     try:
-        for hook in hooks_for(module, "forward_pre"):
+        for hook in _in_turn(module, "forward_pre"):
             if hook.with_kwargs:
                 args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
             elif (changed := hook.function(module, args)) is not None:
@@ -107,11 +123,11 @@ def call_with_hooks(module: Any, args: Any, kwargs: Any) -> Any:
         backward = BackwardHooks(module)
         args = backward.tap_inputs(args)
         output = module.forward(*args, **kwargs)
-        waiting = hooks_for(module, "forward")
+        waiting = _in_turn(module, "forward")
         while waiting:
             output = _after_forward(waiting.pop(0), module, args, kwargs, output)
     except Exception:
-        for hook in hooks_for(module, "forward") if waiting is None else waiting:
+        for hook in _in_turn(module, "forward") if waiting is None else waiting:
             if hook.always_call:
                 _after_forward(hook, module, args, kwargs, output)
         raise
@@ -132,7 +148,7 @@ class BackwardHooks:
 
     def __init__(self, module: Any) -> None:
         self._module = module
-        self._before, self._after = hooks_for(module, "backward_pre"), hooks_for(module, "backward")
+        self._before, self._after = _in_turn(module, "backward_pre"), _in_turn(module, "backward")
         self._grad_output: Gradients | None = None
         self._arguments, self._inputs_are_tapped = 0, False
 

@@ -25,6 +25,7 @@ import safetensors.numpy
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Device, count_gpus
 from minigrad.backend.dtypes import SUPPORTED
+from minigrad.functional.complex_pairs import Complex, as_complex
 from minigrad.functional.interop import from_dlpack
 from minigrad.nn.parameter import Parameter
 
@@ -44,6 +45,7 @@ FACTORIES: dict[str, Any] = COLLECTIONS | MAPPINGS | {"int": int, "float": float
 RECORDS: dict[str, tuple[Any, Callable[[Any], Any], Callable[..., Any]]] = {
     "deque": (deque, lambda x: (list(x), x.maxlen), deque),
     "complex": (complex, lambda x: (x.real, x.imag), complex),
+    "Complex": (Complex, lambda x: (x.real, x.imag), Complex),
     "range": (range, lambda x: (x.start, x.stop, x.step), range),
     "slice": (slice, lambda x: (x.start, x.stop, x.step), slice),
     "Path": (PurePath, lambda x: [str(x)], Path),
@@ -196,7 +198,8 @@ class Encoder:
         if kind := _kind_of(x, NAMESPACES):
             return [kind, self.encode(vars(x), where)]
         if hasattr(x, "__dlpack__") and hasattr(x, "detach"):  # a tensor of PyTorch's
-            return self._variable(from_dlpack(x.detach()), where)
+            convert = as_complex if x.is_complex() else from_dlpack
+            return self.encode(convert(x.detach()), where)
         if (type(x).__module__, type(x).__name__) == ("torch", "device"):
             return ["device", x.type, x.index]
         if (type(x).__module__, type(x).__name__) == ("torch", "dtype"):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import generic, ndarray  # Python is slow to find names in NumPy, which has a __getattr__
 
 from minigrad.autograd.conversion import as_array
-from minigrad.autograd.modes import mode, on_host
+from minigrad.autograd.modes import enable_grad, mode, on_host
 from minigrad.autograd.size import Size, shapes
 from minigrad.autograd.storage import Storage
 from minigrad.backend import dtypes
@@ -53,8 +53,23 @@ class HookHandle(NamedTuple):
     hooks: list[Any]
     hook: Any
 
+    @classmethod
+    def of_new(cls, owner: Context | Variable, key: int, hook: Any) -> Self:
+        """Add a hook. A function that is added twice gets a wrapper, so each can be removed."""
+        owner.raw_hooks = owner.raw_hooks or {}
+        hooks = owner.raw_hooks.setdefault(key, [])
+        hooks.append(hook := partial(hook) if any(x is hook for x in hooks) else hook)
+        hooks.sort(key=lambda x: isinstance(x, _Keeper))  # What is retained has passed all hooks.
+        return cls(hooks, hook)
+
     def remove(self) -> None:
         self.hooks[:] = [hook for hook in self.hooks if hook is not self.hook]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +195,7 @@ class Variable(Methods):
 
     @property
     def requires_grad(self) -> bool:
-        return self._requires_grad
+        return self._requires_grad or (self.view_of is not None and self._awaits_node())
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -202,21 +217,23 @@ class Variable(Methods):
 
     @property
     def is_leaf(self) -> bool:
-        return self._node is None
+        return self._node is None and not self._awaits_node()
+
+    def _awaits_node(self) -> bool:
+        """Whether this is a view whose base an edit has put in a new graph. Its next use joins."""
+        return self.view_of is not None and self.view_of[0]._node not in (None, self.view_of[1])
 
     def register_hook(self, hook: Hook) -> HookHandle:
         """Call `hook` on this Variable's gradient. Its result, unless None, takes its place."""
-        if not self._requires_grad:
+        if not self.requires_grad:
             raise RuntimeError("register_hook: this Variable does not require a gradient")
-        owner = self._node or self
-        owner.raw_hooks = owner.raw_hooks or {}
-        hooks = owner.raw_hooks.setdefault(self._output, [])
-        hooks.append(hook)
-        return HookHandle(hooks, hook)
+        if self._awaits_node():
+            enable_grad().call(self._rejoin)
+        return HookHandle.of_new(self._node or self, self._output, hook)
 
     def retain_grad(self) -> None:
         """Have `grad` filled in, although this is no leaf."""
-        if self._node is not None and not self._keepers():
+        if not self.is_leaf and not self._keepers():
             self.register_hook(_Keeper(weakref.ref(self)))
 
     def _keepers(self) -> list[HookHandle]:

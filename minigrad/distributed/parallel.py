@@ -13,6 +13,7 @@ from minigrad.backend.devices import DeviceLike, as_device
 from minigrad.distributed.capture import agree_on_capture
 from minigrad.distributed.collectives import broadcast, finish_sums, start_sum
 from minigrad.distributed.ranks import gather, init_process_group, world
+from minigrad.functional.complex_pairs import parts_of
 from minigrad.functional.creation import zeros
 
 
@@ -38,7 +39,7 @@ class DistributedDataParallel(nn.Module):
             raise ValueError("DistributedDataParallel: move the model to the device that you name")
         self._device = as_device(device_ids[0]) if device_ids else None
         self.module = module
-        variables = [*module.parameters(), *module.buffers()]
+        variables = [*module.parameters(), *parts_of(module.buffers())]
         if len(set(gather(str([(x.shape, x.dtype, x.is_cuda) for x in variables])))) > 1:
             raise ValueError(
                 "DistributedDataParallel: the ranks have built different models, "

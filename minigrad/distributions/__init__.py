@@ -13,7 +13,15 @@ from minigrad.distributions import (
     multivariate,
     transforms,
 )
-from minigrad.distributions.continuous import Cauchy, Exponential, Gumbel, Laplace, Normal, Uniform
+from minigrad.distributions.continuous import (
+    Cauchy,
+    Exponential,
+    Gumbel,
+    HalfNormal,
+    Laplace,
+    Normal,
+    Uniform,
+)
 from minigrad.distributions.discrete import (
     Bernoulli,
     Binomial,
@@ -55,6 +63,7 @@ __all__ = [
     "Exponential",
     "Gamma",
     "Gumbel",
+    "HalfNormal",
     "Independent",
     "Laplace",
     "LogNormal",
@@ -81,7 +90,7 @@ __all__ = [
 
 # PyTorch has a module for each distribution, and programs import from those too.
 for _module, _paths in {
-    continuous: "cauchy exponential gumbel laplace normal uniform",
+    continuous: "cauchy exponential gumbel half_normal laplace normal uniform",
     discrete: "bernoulli binomial categorical multinomial negative_binomial one_hot_categorical "
     "poisson relaxed_bernoulli relaxed_categorical",
     gamma_family: "beta dirichlet gamma studentT",

@@ -69,6 +69,48 @@ class Normal(_LocationScale):
         return self.scale.log() + (0.5 + LOG_ROOT_TAU)
 
 
+class HalfNormal(Distribution):
+    """The absolute value of a normal number whose mean is 0."""
+
+    arg_constraints = {"scale": constraints.positive}
+    support = constraints.nonnegative
+    has_rsample = True
+
+    def __init__(self, scale: Operand, validate_args: bool | None = None) -> None:
+        (self.scale,) = broadcast_all(scale)
+        super().__init__(self.scale.shape, (), validate_args)
+
+    @property
+    def mean(self) -> Variable:
+        return self.scale * math.sqrt(2 / math.pi)
+
+    @property
+    def mode(self) -> Variable:
+        return F.zeros_like(self.scale)
+
+    @property
+    def variance(self) -> Variable:
+        return self.scale**2 * (1 - 2 / math.pi)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
+        return normal_noise(self._extended_shape(sample_shape), self.scale).abs() * self.scale
+
+    def log_prob(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        inside = -((value / self.scale) ** 2) / 2 - (self.scale / 2).log() - LOG_ROOT_TAU
+        return F.where(value >= 0, inside, -math.inf)
+
+    def cdf(self, value: Variable) -> Variable:
+        self._validate_sample(value)
+        return (value / self.scale / math.sqrt(2)).erf()
+
+    def icdf(self, value: Variable) -> Variable:
+        return self.scale * math.sqrt(2) * value.erfinv()
+
+    def entropy(self) -> Variable:
+        return (self.scale / 2).log() + (0.5 + LOG_ROOT_TAU)
+
+
 class Cauchy(_LocationScale):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Variable:
         return self.icdf(uniform_noise(self._extended_shape(sample_shape), self.loc))

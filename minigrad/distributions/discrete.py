@@ -218,6 +218,14 @@ class Multinomial(_Classes):
         never = (value == 0) & (self.logits == -math.inf)
         return orders + (value * F.where(never, 0, self.logits)).sum(-1)
 
+    def entropy(self) -> Variable:
+        """The mean of -log_prob, in which each class's count is binomial."""
+        n, probs = self.total_count, self.probs
+        counts = F.arange(n + 1, dtype=probs.dtype, device=probs.device)
+        chances = Binomial(n, probs[..., None], validate_args=False).log_prob(counts).exp()
+        orders = math.lgamma(n + 1) - (chances * (counts + 1).lgamma()).sum((-2, -1))
+        return -orders - n * (probs * F.where(probs == 0, 0, self.logits)).sum(-1)
+
 
 class RelaxedBernoulli(_Binary):
     """sigmoid((logits + logistic noise) / temperature)."""

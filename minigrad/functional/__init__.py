@@ -46,6 +46,7 @@ from minigrad.functional.products.feed_forward import feed_forward as feed_forwa
 from minigrad.functional.products.matmul import linear as linear
 from minigrad.functional.products.matmul import linear_relu as linear_relu
 from minigrad.functional.random.distributions import gumbel_softmax as gumbel_softmax
+from minigrad.functional.random.distributions import rrelu as rrelu
 from minigrad.functional.random.dropout import alpha_dropout as alpha_dropout
 from minigrad.functional.random.dropout import dropout as dropout
 from minigrad.functional.random.dropout import dropout_with_mask as dropout_with_mask

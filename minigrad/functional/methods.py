@@ -321,6 +321,8 @@ class Methods:
     bitwise_and_ = __iand__ = _in_place(comparisons.bitwise_and)
     bitwise_or_ = __ior__ = _in_place(comparisons.bitwise_or)
     bitwise_xor_ = __ixor__ = _in_place(comparisons.bitwise_xor)
+    __ilshift__ = _in_place(comparisons.bitwise_left_shift)
+    __irshift__ = _in_place(comparisons.bitwise_right_shift)
     bitwise_not_ = _in_place(comparisons.bitwise_not)
     logical_and_ = _in_place(comparisons.logical_and)
     logical_or_ = _in_place(comparisons.logical_or)
@@ -489,6 +491,7 @@ class Methods:
     long = _converter(dtypes.int64)
     int = _converter(dtypes.int32)
     short = _converter(dtypes.int16)
+    char = _converter(dtypes.int8)
     byte = _converter(dtypes.uint8)
     bool = _converter(dtypes.bool_)
 

@@ -13,6 +13,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import int64
 from minigrad.functional.arguments import check_probability
+from minigrad.functional.complex_pairs import parts_of
 from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
 from minigrad.optim.optimizer import Optimizer
@@ -102,7 +103,7 @@ class AveragedModel(Module):
     def update_parameters(self, model: Module) -> None:
         weights: list[tuple[Variable, Variable]]
         weights = list(zip(self.module.parameters(), model.parameters(), strict=True))
-        buffers = list(zip(self.module.buffers(), model.buffers(), strict=True))
+        buffers = list(zip(parts_of(self.module.buffers()), parts_of(model.buffers()), strict=True))
         averaged, copied = ([*weights, *buffers], []) if self.use_buffers else (weights, buffers)
         update = self.multi_avg_fn or partial(_for_each, self.avg_fn or _equal_mean)
         is_first = self.n_averaged == 0

@@ -165,8 +165,8 @@ def _edit(name: str) -> Any:
 # Operations of F that PyTorch also has at its top, with the same arguments.
 _LAYERS = """adaptive_avg_pool1d avg_pool1d bilinear celu channel_shuffle conv1d conv2d conv3d
     conv_transpose1d conv_transpose2d conv_transpose3d group_norm hardshrink layer_norm max_pool1d
-    max_pool2d max_pool3d pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu rms_norm selu
-    threshold"""
+    max_pool2d max_pool3d pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu rms_norm rrelu
+    selu threshold"""
 _EDITS = """abs ceil clamp clamp_max clamp_min clip cos detach erf exp expm1 fill floor frac
     index_put log log10 log1p log2 logit nan_to_num neg reciprocal round rsqrt sigmoid sin sqrt
     square tanh trunc zero"""

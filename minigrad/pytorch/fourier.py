@@ -9,7 +9,7 @@ import minigrad.functional as F
 from minigrad.autograd.modes import using
 from minigrad.autograd.variable import Variable
 from minigrad.backend.defaults import defaults
-from minigrad.pytorch.complex_numbers import Complex, as_complex, polar, view_as_real
+from minigrad.functional.complex_pairs import Complex, as_complex, polar, view_as_real
 
 LONGEST_PRODUCT = 64  # A longer transform is split in two, unless its length is prime.
 NORMS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}  # the power of n that divides it

@@ -19,6 +19,32 @@ def svd(input: Variable, some: bool = True) -> OlderSVD:
     return OlderSVD(u, s, vh.mT)
 
 
+def svd_lowrank(
+    A: Variable, q: int | None = 6, niter: int | None = 2, M: Variable | None = None
+) -> tuple[Variable, Variable, Variable]:
+    """An estimate of the q largest singular triplets of A - M (Halko, Martinsson, Tropp, 2011)."""
+    a = A if M is None else A - M
+    is_wide = a.shape[-2] < a.shape[-1]
+    a = a.mT if is_wide else a
+    probes = F.randn(a.shape[-1], 6 if q is None else q, dtype=a.dtype, device=a.device)
+    basis = linalg.qr(a @ probes).Q
+    for _ in range(2 if niter is None else niter):
+        basis = linalg.qr(a @ linalg.qr(a.mT @ basis).Q).Q
+    u, s, v = svd(basis.mT @ a)
+    return (v, s, basis @ u) if is_wide else (basis @ u, s, v)
+
+
+def pca_lowrank(
+    A: Variable, q: int | None = None, center: bool = True, niter: int = 2
+) -> tuple[Variable, Variable, Variable]:
+    """`svd_lowrank` of samples in rows, less their mean. The columns of V are the directions."""
+    most = min(A.shape[-2:])
+    if q is not None and not 0 <= q <= most:
+        raise ValueError(f"pca_lowrank: q must be from 0 to {most}, not {q}")
+    mean = A.mean(-2, keepdim=True) if center else None
+    return svd_lowrank(A, min(6, most) if q is None else q, niter, mean)
+
+
 def triangular_solve(
     b: Variable,
     A: Variable,
@@ -57,6 +83,7 @@ def matrix_rank(A: Variable) -> Variable:
 
 NAMES: dict[str, dict[str, Any]] = {
     "": {x.__name__: x for x in (cholesky_solve, matrix_power, svd, triangular_solve)}
+    | {"pca_lowrank": pca_lowrank, "svd_lowrank": svd_lowrank}
     | {"cholesky": lambda input, upper=False: linalg.cholesky(input, upper=upper)},
     "linalg": {
         "LinAlgError": np.linalg.LinAlgError,

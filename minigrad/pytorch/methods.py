@@ -103,6 +103,10 @@ class Members:
     def is_pinned(self: Any) -> bool:
         return False
 
+    @property
+    def retains_grad(self: Any) -> bool:
+        return bool(self._keepers())
+
     def is_shared(self: Any) -> bool:
         return False
 
@@ -116,10 +120,7 @@ class Members:
         """Call `hook` on this leaf at the end of each backward pass that adds to its `grad`."""
         if not (self.requires_grad and self.is_leaf):
             raise RuntimeError("this hook is for a leaf that requires a gradient")
-        self.raw_hooks = self.raw_hooks or {}
-        hooks = self.raw_hooks.setdefault(ACCUMULATED, [])
-        hooks.append(hook)
-        return HookHandle(hooks, hook)
+        return HookHandle.of_new(self, ACCUMULATED, hook)
 
     def new(self: Any, *args: Any, device: DeviceLike = None) -> Variable:
         return construct(args, self.dtype, device or self.device)

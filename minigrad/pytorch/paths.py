@@ -97,6 +97,7 @@ def install() -> None:
     methods.attach()
     dtypes.attach()
     compiling.attach()
+    complex_numbers.attach()
     graph.attach()
     for name in ("linalg", "special"):
         sys.modules[f"minigrad.{name}"] = getattr(sys.modules["minigrad"], name)

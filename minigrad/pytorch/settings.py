@@ -5,6 +5,7 @@ they may be set to anything.
 """
 
 import enum
+import importlib
 import os
 from typing import Any
 
@@ -45,6 +46,14 @@ def set_printoptions(
     )
 
 
+def cudnn_version() -> int | None:
+    """As in 91002 for 9.10.2, or None without a GPU."""
+    if not cuda.is_available():
+        return None
+    cudnn, _ = importlib.import_module("minigrad.cuda.libraries.cudnn_convolution").frontend()
+    return int(cudnn.backend_version())
+
+
 _KERNELS = "flash", "mem_efficient", "math", "cudnn"
 
 NAMES: dict[str, dict[str, Any]] = {
@@ -70,6 +79,7 @@ NAMES: dict[str, dict[str, Any]] = {
         "enabled": True,
         "flags": plain_block,
         "is_available": cuda.is_available,
+        "version": cudnn_version,
     },
     "backends.cudnn.conv": {"fp32_precision": "ieee"},
     "backends.mkldnn": {"is_available": never},

@@ -3,6 +3,8 @@
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from numpy import ndarray
+
 from minigrad.autograd.size import Size
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
@@ -36,6 +38,8 @@ def construct(args: tuple[Any, ...], dtype: DType, device: DeviceLike) -> Variab
         raise TypeError("a Tensor is made from sizes, or from one list or array; use mg.tensor")
     if isinstance(args[0], Variable):
         return args[0].to(device=device, dtype=dtype)
+    if isinstance(args[0], ndarray) and args[0].dtype == dtype:  # It is shared.
+        return Variable(args[0], device=device or defaults.device)
     return tensor(args[0], dtype=dtype, device=device)
 
 

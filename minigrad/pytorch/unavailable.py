@@ -32,10 +32,6 @@ _NAMES = {
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
     "nn.parallel.distributed": "",
-    "nn.utils.prune": (
-        "BasePruningMethod L1Unstructured LnStructured RandomStructured RandomUnstructured "
-        "l1_unstructured ln_structured random_structured random_unstructured"
-    ),
     "overrides": "TorchFunctionMode",
     "utils._pytree": "_dict_flatten_with_keys",
     "utils.data.dataloader": "_BaseDataLoaderIter _MultiProcessingDataLoaderIter",

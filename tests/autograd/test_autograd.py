@@ -247,7 +247,7 @@ def test_hooks_see_the_whole_gradient_and_may_replace_it():
     x.register_hook(lambda g: seen.append(g.item()))
     x.register_hook(lambda g: g * 0).remove()
     (h + h).backward()
-    assert (h.grad.item(), seen, x.grad.item()) == (2, [40], 40)
+    assert (h.grad.item(), seen, x.grad.item()) == (20, [40], 40)
 
 
 def test_what_a_hook_keeps_stays_as_it_was():

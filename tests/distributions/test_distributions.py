@@ -13,6 +13,7 @@ from minigrad import distributions as D
 CASES = {
     "Normal": lambda D, x, s: D.Normal(x, s[0]),
     "LogNormal": lambda D, x, s: D.LogNormal(x, s / 4),
+    "HalfNormal": lambda D, x, s: D.HalfNormal(s),
     "Uniform": lambda D, x, s: D.Uniform(x, x + s),
     "Exponential": lambda D, x, s: D.Exponential(s),
     "Laplace": lambda D, x, s: D.Laplace(x, s),
@@ -62,6 +63,14 @@ def parameters(library, seed=0, device="cpu"):
     return [library.tensor(x, device=device, requires_grad=True) for x in arrays]
 
 
+@pytest.fixture
+def exact_torch(torch):
+    """PyTorch computes a constant of `Multinomial.entropy` in its default dtype."""
+    torch.set_default_dtype(torch.float64)
+    yield torch
+    torch.set_default_dtype(torch.float32)
+
+
 def assert_same(measure, torch, device):
     """The values of `measure(library, package, x, s)`, and their gradients."""
     results = []
@@ -75,7 +84,8 @@ def assert_same(measure, torch, device):
 
 
 @each_case
-def test_numbers_and_gradients_are_pytorchs(name, torch, device):
+def test_numbers_and_gradients_are_pytorchs(name, exact_torch, device):
+    torch = exact_torch
     ours = CASES[name](D, *parameters(mg, device=device))
     theirs = CASES[name](torch.distributions, *parameters(torch))
     assert (ours.batch_shape, ours.event_shape) == (theirs.batch_shape, theirs.event_shape)

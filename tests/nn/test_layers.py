@@ -65,6 +65,7 @@ PLAIN = "ReLU ReLU6 LeakyReLU ELU CELU SELU GELU SiLU Mish GLU Sigmoid LogSigmoi
 PLAIN += " Hardsigmoid Hardswish Softplus Softsign PReLU Flatten"
 SET = [
     ("LeakyReLU", 0.3),
+    ("RReLU", 0.25, 0.25),
     ("ELU", 2.0),
     ("CELU", 2.0),
     ("GELU", "tanh"),

@@ -1,5 +1,7 @@
 """Complex values and Fourier transforms against PyTorch's, with their gradients."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -13,6 +15,8 @@ z * z.conj()[0] + 1j - z / (z + 2)
 t.polar(x.abs(), x).view(3, 2, 5).transpose(0, 1).sum(0).exp()
 t.cat([z, t.complex(x, x * x)], 1).angle() + t.abs(z).sum()
 t.real(z) + t.imag(z.to(t.complex64).to(t.complex128)).detach().round()
+(lambda y: (y.__imul__(z), y.__isub__(2 - z), y.__setitem__(0, z[1]), y)[-1])(t.fft.fft(z))
+x[:, :5] * (z == z[0]) + (z != 1j) + bool(z[0, 0])
 t.fft.fft(x)
 t.fft.fft(z, 134, norm="ortho")
 t.fft.ifft(z, 2, 0, "forward")
@@ -55,8 +59,56 @@ def test_rotary_positions_and_a_transform_replay_with_the_same_bits(device):
 
 
 @pytest.mark.parametrize(
-    "use", ["mg.sin(z)", "z.to(mg.float)", "x * z", "mg.nn.Module().register_buffer('z', z)"]
+    "use", ["mg.sin(z)", "z.to(mg.float)", "x * z", "mg.nn.Linear(1, 1).register_parameter('z', z)"]
 )
 def test_what_takes_no_complex_values_raises(use):
     with pytest.raises((TypeError, NotImplementedError), match=r"[cC]omplex"):
         eval(use, {"mg": mg, "x": mg.ones(2), "z": mg.fft.fft(mg.ones(2))})
+
+
+def rotary(t, base=1.0):
+    class Rotary(t.nn.Module):
+        def __init__(self):
+            super().__init__()
+            angles = t.outer(t.arange(6.0), t.tensor([base, 0.1]))
+            self.register_buffer("turns", t.polar(t.ones_like(angles), angles))
+            self.weight = t.nn.Parameter(t.arange(1.0, 5))
+
+        def forward(self, x):
+            z = t.view_as_complex((x * self.weight).float().reshape(len(x), 2, 2))
+            self.turns = self.turns.to(z.device)
+            return t.view_as_real(z * self.turns[: len(x)]).flatten(1)
+
+    return Rotary()
+
+
+def test_a_complex_buffer_is_moved_copied_saved_and_loaded(torch, device, tmp_path):
+    theirs, model = rotary(torch, 2.0), rotary(mg).to(device).half().float()
+    compiled, x = mg.compile(model), mg.ones(3, 4, device=device)
+    other, before = copy.deepcopy(model), model(x)
+    assert all(compiled(x).equal(before) for _ in range(3))
+    model.load_state_dict(theirs.state_dict())
+    assert_allclose(model(x).numpy(), theirs(torch.ones(3, 4)).detach(), 1e-6)
+    assert compiled(x).equal(model(x))
+    assert other(x).equal(before)
+    for source in model, theirs:
+        mg.save(source.state_dict(), tmp_path / "state")
+        empty = rotary(mg).to("meta").to_empty(device=device)
+        empty.load_state_dict(mg.load(tmp_path / "state"))
+        assert empty(x).equal(model(x))
+    assert model.state_dict()["turns"].dtype == mg.complex64
+    with mg.no_grad():
+        assert all(compiled(x).equal(model(x)) for _ in range(3))
+    assert ": 0 replay" not in mg.compile_report(compiled)
+    average = mg.optim.swa_utils.AveragedModel(other)
+    average.update_parameters(model)
+    assert average(x).equal(model(x))
+
+
+def test_new_complex_values_share_no_memory():
+    x = mg.ones(2)
+    z = mg.complex(x, x)
+    shifted = z + x
+    x.zero_()
+    shifted.copy_(x)
+    assert z.numpy().tolist() == [1 + 1j] * 2

@@ -114,6 +114,6 @@ def test_a_function_under_a_context_decorator_is_replayed_and_its_context_watche
     settings, switch, x = SimpleNamespace(factor=1), Switch(), mg.ones(1)
     for decorator in switch, switched(switch):
         compiled = mg.compile(decorator(lambda x: x * settings.factor))
-        for switch.factor in 2, 3:  # noqa: B020
+        for switch.factor in 2, 3:
             assert [compiled(x).item() for _ in range(3)] == [switch.factor] * 3
         assert replays(compiled) == 4

@@ -134,3 +134,18 @@ def test_the_version_is_ordered_by_its_numbers():
 def test_further_spellings_give_pytorchs_values(code, torch):
     ours, theirs = (eval(code, {"T": library}).numpy() for library in (mg, torch))
     assert_allclose(ours, theirs, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(9, 7), (2, 4, 8)])
+def test_low_rank_decompositions_are_exact_for_a_low_rank(shape, torch, device):
+    a = mg.randn(*shape[:-1], 3).double() @ mg.randn(3, shape[-1]).double()
+    for name, matrix in ("svd_lowrank", a), ("pca_lowrank", a - a.mean(-2, keepdim=True)):
+        u, s, v = (x.cpu() for x in getattr(mg, name)(a.to(device), 3))
+        theirs = getattr(torch, name)(torch.tensor(a.numpy()), 3)
+        assert [u.shape, s.shape, v.shape] == [x.shape for x in theirs]
+        assert s.allclose(mg.tensor(theirs[1]))
+        assert (u * s[..., None, :] @ v.mT).allclose(matrix)
+
+
+def test_cudnn_has_a_version_only_with_a_gpu():
+    assert bool(mg.backends.cudnn.version()) == mg.cuda.is_available()

@@ -13,6 +13,7 @@ from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.backend.devices import Device
 from minigrad.data.errors import InputError
+from minigrad.functional.complex_pairs import parts_of
 from minigrad.training.components import build_model
 from minigrad.training.config.schema import Config
 from minigrad.training.task import Task
@@ -61,9 +62,9 @@ class Subject:
 def repeatably(model: nn.Module) -> Iterator[None]:
     """Each such block draws the same random numbers, and leaves the buffers as it found them."""
     F.manual_seed(0)
-    before = [x.array.copy() for x in model.buffers()]
+    before = [x.array.copy() for x in parts_of(model.buffers())]
     yield
-    for x, array in zip(model.buffers(), before, strict=False):
+    for x, array in zip(parts_of(model.buffers()), before, strict=False):
         x.array = array
 
 

@@ -16,6 +16,7 @@ from minigrad.functional.elementwise.arithmetic import minimum, where
 from minigrad.functional.elementwise.promotion import Operand
 from minigrad.functional.indexing.searching import searchsorted
 from minigrad.functional.indexing.sorting import argsort
+from minigrad.functional.inplace import edit
 from minigrad.functional.random.dropout import LEVELS, random_bits
 from minigrad.functional.random.generator import Generator, rand, randn, state_of
 from minigrad.functional.reductions.cumulative import cumsum
@@ -130,6 +131,24 @@ def gumbel_softmax(
     if hard:
         y = y.new_zeros(y.shape).scatter(dim, y.argmax(dim, True), 1.0) + (y - y.detach())
     return cast(y, logits.dtype)
+
+
+def rrelu(
+    input: Variable,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Variable:
+    """`leaky_relu` with a uniform random slope for each element in training, and else the mean."""
+    check_floats("rrelu", input)
+    if lower > upper:
+        raise ArgumentError(f"rrelu: lower is {lower}, which is above upper, {upper}")
+    if inplace:
+        return edit(input, rrelu, lower, upper, training)
+    x = widen(input)
+    slope = uniform_like(x, lower, upper) if training else (lower + upper) / 2
+    return cast(where(x > 0, x, x * slope), input.dtype)
 
 
 def normal_like(

@@ -38,6 +38,14 @@ class LeakyReLU(Activation):
         super().__init__(F.leaky_relu, inplace, negative_slope=negative_slope)
 
 
+class RReLU(Activation):
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(F.rrelu, inplace, lower=lower, upper=upper)
+
+    def forward(self, input: Variable) -> Variable:  # type: ignore[override]
+        return F.rrelu(input, **self._settings(), training=self.training, inplace=self.inplace)
+
+
 class ELU(Activation):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(F.elu, inplace, alpha=alpha)

@@ -12,6 +12,7 @@ import numpy as np
 from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import META, is_array
 from minigrad.backend.meta import NO_VALUES
+from minigrad.functional.complex_pairs import Complex, as_complex, parts_of
 from minigrad.functional.interop import from_dlpack
 from minigrad.nn.modules.hooks import hooks_for
 from minigrad.nn.parameter import Parameter, is_lazy
@@ -94,6 +95,9 @@ def load_variable(
         if is_lazy(x):
             return
         raise ValueError(f"{key} comes from a lazy layer that had not been called")
+    if isinstance(x, Complex):
+        _load_complex(module, name, key, value, metadata)
+        return
     given = from_dlpack(value) if _is_foreign(value) else value
     try:
         loaded = Variable(given, dtype=None if assign else x.dtype)
@@ -105,15 +109,35 @@ def load_variable(
         loaded = loaded[0]
     if loaded.shape != x.shape:
         raise ValueError(f"{key} has shape {x.shape}, not {loaded.shape}")
-    if not assign and (x.device is META) != (loaded.device is META):
-        raise ValueError(f"{key} cannot be copied from {loaded.device} to {x.device}: {NO_VALUES}")
     if not assign:
+        _check_devices(key, x, loaded)
         metadata.get("copier", Copier(at_once=True)).copy(x, key, loaded)
     elif name in module._parameters:
         parameter = value if isinstance(value, Parameter) else Parameter(loaded, False)
         setattr(module, name, parameter.requires_grad_(x.requires_grad))
     else:
         setattr(module, name, loaded)
+
+
+def _load_complex(
+    module: Module, name: str, key: str, value: Any, metadata: Mapping[str, Any]
+) -> None:
+    if not hasattr(value, "shape"):
+        raise ValueError(f"{key} must be a complex array, not {type(value).__name__}")
+    x, loaded = vars(module)[name], as_complex(value).detach()
+    if loaded.shape != x.shape:
+        raise ValueError(f"{key} has shape {x.shape}, not {loaded.shape}")
+    if metadata.get("assign_to_params_buffers"):
+        setattr(module, name, loaded)
+        return
+    _check_devices(key, x.real, loaded.real)
+    for own, part in (x.real, loaded.real), (x.imag, loaded.imag):
+        metadata.get("copier", Copier(at_once=True)).copy(own, key, part)
+
+
+def _check_devices(key: str, x: Variable, loaded: Variable) -> None:
+    if (x.device is META) != (loaded.device is META):
+        raise ValueError(f"{key} cannot be copied from {loaded.device} to {x.device}: {NO_VALUES}")
 
 
 def _is_foreign(value: Any) -> bool:
@@ -128,7 +152,8 @@ def _backup(x: Variable) -> Variable:
 def _undone_on_error(root: Module) -> Iterator[None]:
     """If the block raises, put back every Module's attributes and every Variable's values."""
     attributes = [(module, dict(vars(module))) for module in root.modules()]
-    variables = [(x, x.data, _backup(x.data)) for x in (*root.parameters(), *root.buffers())]
+    owned = parts_of([*root.parameters(), *root.buffers()])
+    variables = [(x, x.data, _backup(x.data)) for x in owned]
     try:
         yield
     except BaseException:

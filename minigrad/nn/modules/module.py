@@ -15,6 +15,7 @@ from minigrad.backend import dtypes
 from minigrad.backend.devices import DeviceLike
 from minigrad.backend.dtypes import DType
 from minigrad.functional.casting import destination
+from minigrad.functional.complex_pairs import Complex
 from minigrad.nn.modules.hooks import hooks_for
 from minigrad.nn.modules.loading import UnmatchedKeys, load_tree, load_variable
 from minigrad.nn.modules.members import MembersOf, Role, members_of
@@ -161,9 +162,12 @@ class Module(ModuleHooks):
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         self._register_member(name, param, "parameter", Parameter)
 
-    def register_buffer(self, name: str, tensor: Variable | None, persistent: bool = True) -> None:
+    def register_buffer(
+        self, name: str, tensor: Variable | Complex | None, persistent: bool = True
+    ) -> None:
         """Own a Variable that is moved and, if persistent, saved, but not trained."""
-        self._register_member(name, tensor, "buffer", Variable)
+        kind = Complex if isinstance(tensor, Complex) else Variable
+        self._register_member(name, tensor, "buffer", kind)
         unsaved = self._non_persistent_buffers_set
         (unsaved.discard if persistent else unsaved.add)(name)
 

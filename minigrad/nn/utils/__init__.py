@@ -1,10 +1,10 @@
-"""Tools for Modules: gradient clipping, checkpointing, packed sequences and parametrizations.
+"""Tools for Modules: clipping, checkpointing, packed sequences, parametrizations, pruning.
 
 Files here may import `nn.modules`, `nn.parameter` and the packages below `nn`. The recurrent layers
 import rnn.py, so that one imports no layer.
 """
 
-from minigrad.nn.utils import parametrizations, parametrize, rnn
+from minigrad.nn.utils import parametrizations, parametrize, prune, rnn
 from minigrad.nn.utils.activation_checkpointing import checkpoint
 from minigrad.nn.utils.clip_grad import (
     clip_coefficient,
@@ -44,6 +44,7 @@ __all__ = [
     "parameters_to_vector",
     "parametrizations",
     "parametrize",
+    "prune",
     "remove_spectral_norm",
     "remove_weight_norm",
     "rnn",

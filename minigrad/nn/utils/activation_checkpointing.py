@@ -10,7 +10,7 @@ from functools import partial, reduce
 from typing import Any, TypeVar
 
 from minigrad.autograd.engine import nodes_since
-from minigrad.autograd.function import Context
+from minigrad.autograd.function import Context, edge_of
 from minigrad.autograd.modes import mode, using
 from minigrad.autograd.primitives import copied
 from minigrad.autograd.storage import clock
@@ -42,12 +42,14 @@ def checkpoint(
     refuse("checkpoint", preserve_rng_state=not preserve_rng_state)
     if not mode.grad_enabled:
         return function(*args, **kwargs)
+    used = variables_in((args, kwargs))
+    for x in used:  # A view of an edited base takes its new node now, outside the segment.
+        edge_of(x)
     # Both runs must make the same nodes, and a replay would stand for many with one.
     call = partial(using(replays=False).call, function, *args, **kwargs)
     segment, began = Segment(call), next(clock)
     result = segment.run()
     nodes = nodes_since(began, variables_in(result))
-    used = variables_in((args, kwargs))
     for number, node in enumerate(nodes):
         used += [
             edge.target for edge in node.node_edges if edge and isinstance(edge.target, Variable)

@@ -12,3 +12,8 @@ refuses("gumbel_softmax tau", ValueError, "above 0", call("gumbel_softmax", 0), 
 
 row("alpha_dropout", call("alpha_dropout", 0.3, True), (3, 7), torch=None)
 row("alpha_dropout of all", call("alpha_dropout", 1.0, True), (4,))
+
+row("rrelu", call("rrelu", 0.1, 0.4), (3, 4))
+row("rrelu in training", call("rrelu", training=True), (3, 4), torch=None)
+row("rrelu of one slope", lambda F, x: F.rrelu(x * 1, 0.25, 0.25, True, True), (5,))
+refuses("rrelu", ValueError, "above upper", call("rrelu", 0.5, 0.25), (2,))

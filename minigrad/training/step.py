@@ -13,6 +13,7 @@ from minigrad.distributed import DistributedDataParallel
 from minigrad.distributed.capture import CapturesDiffer, agree_on_capture
 from minigrad.distributed.collectives import summer
 from minigrad.distributed.ranks import gather, world
+from minigrad.functional.complex_pairs import parts_of
 
 # A batch (or a function that makes it), and the fraction of the update's labels that it holds.
 Part = tuple[Any, float]
@@ -64,7 +65,7 @@ class Updater:
         self._in_one_graph = not self._averager or summer(self._device).capturable
         self._sums: list[Variable] = []
         # A forward pass may put NaN into running statistics, which a skipped update must undo.
-        self._buffers = {x: x.detach().clone() for x in model.buffers()}
+        self._buffers = {x: x.detach().clone() for x in parts_of(model.buffers())}
         prepare: Any = compiler.compile if compiled else lambda function: function
         self._whole, self._add, self._apply_sums = map(
             prepare, (self._whole_update, self._add_to_sums, self._update_from_sums)

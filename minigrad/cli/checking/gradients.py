@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -15,11 +16,10 @@ from minigrad import nn
 from minigrad.autograd import Variable
 from minigrad.autograd.function import Context
 from minigrad.autograd.modes import using
-from minigrad.autograd.primitives import copied
 from minigrad.autograd.tree import map_leaves
-from minigrad.backend.dtypes import FLOATS, float64
+from minigrad.backend.dtypes import FLOATS, DType, float64
 from minigrad.cli.checking.subject import Failed, Skipped, Subject, gradients_of, repeatably
-from minigrad.functional import casting
+from minigrad.functional.casting import Convert
 
 # By how much of the loss each parameter changes it. A long step may cross a kink, such as ReLU's,
 # and a short one drown in rounding, so any two tries may agree. A wrong gradient fails them all.
@@ -118,16 +118,14 @@ class Comparison:
 @contextmanager
 def _all_in_float64() -> Iterator[None]:
     """Make `x.float()` give float64, and products widen their float32 operands."""
+    convert = Convert.forward
 
-    def widening(x: Variable, dtype: Any = None, order: tuple[int, ...] = ()) -> Variable:
-        return copied(x, float64 if dtype in FLOATS and dtype != x.dtype else dtype, order)
+    def widening(ctx: Context, x: Variable, dtype: DType, keep_order: bool) -> Variable:
+        narrows = dtype in FLOATS and dtype != x.dtype
+        return convert(ctx, x, float64 if narrows else dtype, keep_order)
 
-    vars(casting)["copied"] = widening
-    try:
-        with using(autocast=float64):
-            yield
-    finally:
-        vars(casting)["copied"] = copied
+    with mock.patch.object(Convert, "forward", widening), using(autocast=float64):
+        yield
 
 
 def _widened(x: Any) -> Any:

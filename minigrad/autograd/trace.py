@@ -55,8 +55,9 @@ class Trace:
     def starting_backward(self, oldest: float) -> None:
         """A backward pass will visit nodes as far back as this reading of the clock."""
 
-    def making_state(self, born: float) -> None:
-        """State is about to be made outside the trace, for an object of this age on the clock."""
+    def accepts_state(self, born: float) -> bool:
+        """Whether a replay may follow, though an owner so old makes state outside the trace."""
+        return False
 
     def watch(self, owner: object, probe: Probe) -> None:
         """Allow a replay only while `probe` returns the very objects that it does now."""

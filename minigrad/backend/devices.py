@@ -16,7 +16,7 @@ from numpy import ndarray
 from minigrad.backend import meta
 from minigrad.backend.defaults import defaults
 from minigrad.backend.errors import ArgumentError
-from minigrad.backend.uploads import upload
+from minigrad.backend.uploads import release, upload
 
 Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
 
@@ -60,8 +60,8 @@ class _Thread(threading.local):
 _gpu: Device | None = None
 _thread = _Thread()
 
-# Called once the host has waited for the GPU, to raise for what kernels found wrong meanwhile.
-after_waiting: list[Callable[[], None]] = []
+# Called once the host has waited for the GPU, as to raise for what kernels found wrong meanwhile.
+after_waiting: list[Callable[[], None]] = [release]
 
 # Told of each "launch" and each "transfer", while a profile is being taken.
 witnesses: list[Callable[[str], None]] = []

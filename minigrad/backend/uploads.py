@@ -17,7 +17,7 @@ MOST_PENDING = 3  # pieces
 
 # For each piece: the event of its arrival, and the memory that it passes through until then.
 _pending: deque[tuple[Any, ...]] = deque()
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def upload(array: np.ndarray[Any, Any]) -> Any:
@@ -26,13 +26,21 @@ def upload(array: np.ndarray[Any, Any]) -> Any:
     if array.nbytes < SHARE or not array.flags.c_contiguous:
         return cupy.asarray(array)
     copy, source = cupy.empty(array.shape, array.dtype), array.reshape(-1).view(np.uint8)
+    release()
     with _lock:
         for start in range(0, source.size, PIECE):
-            while len(_pending) >= MOST_PENDING or (_pending and _pending[0][0].done):
+            if len(_pending) == MOST_PENDING:
                 _pending[0][0].synchronize()
                 _pending.popleft()
             _pending.append(_send(source[start : start + PIECE], copy.data + start))
     return copy
+
+
+def release() -> None:
+    """Let go of the memory through which the finished uploads have passed."""
+    with _lock:
+        while _pending and _pending[0][0].done:
+            _pending.popleft()
 
 
 def _send(source: np.ndarray[Any, Any], target: Any) -> tuple[Any, ...]:

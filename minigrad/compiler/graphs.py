@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from minigrad.autograd.primitives import kernels_for
-from minigrad.backend.devices import assign
+from minigrad.backend.devices import assign, is_array
 from minigrad.backend.dtypes import uint8
 from minigrad.backend.kernels import Buffer, View
 from minigrad.backend.layouts import repeats
@@ -59,7 +59,7 @@ class Workspace:
     def sleep(self, size: int) -> None:
         """Leave the memory that is not lent out to eager code, until a graph next needs it.
 
-        That code has arguments of `size` elements. Blocks that smaller ones left are no use to it.
+        That code's arguments have `size` elements. What smaller ones left in the cache is freed.
         """
         if 0 < self._largest_eager < size:
             from minigrad.cuda.memory import empty_cache
@@ -126,6 +126,7 @@ class Player:
         self._placing = Placing(self._copied, self._results, program.steps, self._lanes, fixed)
         others = given - self._state.keys() - self._placing.starts.keys()
         self._elsewhere = [x for x in program.used & others if x.size]
+        self._objects = [x for x in program.used & others if not x.size]
         for buffer in self._copied.keys() - program.written:
             self._copied[buffer] = _joined(self._copied[buffer])
         return self._placing
@@ -133,6 +134,9 @@ class Player:
     def _graph(self, block: Any, placing: Placing, inputs: Memory) -> Any:
         from minigrad.cuda.graph import Graph
 
+        # A forward pass that ran without a graph may leave objects whose arrays the key misses.
+        if not all(is_array(inputs[x].memory) for x in self._objects if x in inputs):
+            return None
         places = map(inputs.__getitem__, self._elsewhere)
         key = block.address, *[memory.data.ptr + start for memory, start in places]
         if key not in self.graphs:

@@ -133,9 +133,10 @@ class Recorder(Trace):
         if oldest < self.began:
             self.interrupt("its backward pass goes into a graph from before the call")
 
-    def making_state(self, born: float) -> None:
+    def accepts_state(self, born: float) -> bool:
         if born > self.began:
             self.interrupt("it makes an optimizer")
+        return not self.reach.obstacle
 
     def watch(self, owner: object, probe: Probe) -> None:
         if (key := (id(owner), probe.__name__)) not in self._watched:

@@ -7,6 +7,8 @@ from weakref import WeakSet
 
 import cupy
 
+from minigrad.backend import uploads
+
 regions: WeakSet[Any] = WeakSet()
 _peak = 0
 
@@ -38,6 +40,7 @@ def reset_peak() -> None:
 
 def empty_cache() -> None:
     peak_bytes()
+    uploads.release()
     cupy.get_default_memory_pool().free_all_blocks()
 
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import chain, filterfalse
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import Device
 from minigrad.backend.dtypes import float32, float64, int64, widened
 from minigrad.functional.creation import tensor
-from minigrad.optim.optimizer import Group, Optimizer, ParamsT, check_state_shape
+from minigrad.optim.optimizer import Group, Optimizer, check_state_shape
 
 PIECES = (
     "step",
@@ -37,13 +38,14 @@ class Controls(NamedTuple):
 class FusedOptimizer(Optimizer):
     """Its settings and step counts live on the device, and one call updates many parameters."""
 
-    def __init__(self, params: ParamsT, defaults: Group) -> None:
-        self._begin()
-        super().__init__(params, defaults)
+    _born: int  # the clock's reading
+    _uploaded: dict[tuple[int, Device], tuple[tuple[float, ...], Variable]]
 
-    def _begin(self) -> None:
-        self._born = next(clock)
-        self._uploaded: dict[tuple[int, Device], tuple[tuple[float, ...], Variable]] = {}
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """A copy comes through here too, and so does a subclass that skips our `__init__`."""
+        self = super().__new__(cls)
+        self._born, self._uploaded = next(clock), {}
+        return self
 
     def _numbers(self, group: Group) -> tuple[float, ...]:
         """The group's settings, checked."""
@@ -80,6 +82,9 @@ class FusedOptimizer(Optimizer):
 
     @using(watched=False)  # The settings reach a replay through the device, so they may change.
     def _update_all(self, scale: Variable | None, skip: Variable | None) -> None:
+        if mode.trace is not None:
+            older = partial(self._structure_before, next(clock))
+            mode.trace.expect_at_end(older, "it changes an optimizer's state")
         for number, group in enumerate(self.param_groups):
             alike = defaultdict(list)
             for x in group["params"]:
@@ -122,6 +127,15 @@ class FusedOptimizer(Optimizer):
         switches = [x for g in groups for x in (bool(g.get("maximize")), *self._switches(g))]
         return *params, *switches, *chain.from_iterable(map(dict.values, self.state.values()))
 
+    def _structure_before(self, time: int) -> tuple[object, ...]:
+        """Without the state that `_made` has made since then."""
+
+        def is_made(x: object) -> bool:
+            storage = x.raw_storage if isinstance(x, Variable) else None
+            return storage is not None and storage.born > time and storage.allocation is None
+
+        return tuple(filterfalse(is_made, self._structure()))
+
     def _state_of(self, x: Variable, name: str, fresh: Callable[[], Variable]) -> Variable:
         """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""
         state = self.state[x]
@@ -133,13 +147,12 @@ class FusedOptimizer(Optimizer):
 
     def _made(self, fresh: Callable[[], Variable], on_gpu: bool) -> Variable:
         """It is made outside the trace, so that a recording of the first step serves the next."""
-        if mode.trace is not None:
-            mode.trace.making_state(self._born)
+        is_recorded = mode.trace is not None and mode.trace.accepts_state(self._born)
         if not on_gpu:
             return using(trace=None).call(fresh)
         from minigrad.cuda import memory  # loads CuPy
 
-        if mode.trace is not None and not any(self.state.values()):
+        if is_recorded and not any(self.state.values()):
             memory.empty_cache()  # A replay will not need what the backward pass has freed.
         with memory.lasting():
             return using(trace=None).call(fresh)
@@ -160,11 +173,6 @@ class FusedOptimizer(Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return {name: x for name, x in state.items() if name not in ("_born", "_uploaded")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_uploaded" not in vars(self):
-            self._begin()
-        super().__setstate__(state)
 
 
 def _holding(numbers: tuple[float, ...], settings: Variable | None, device: Device) -> Variable:

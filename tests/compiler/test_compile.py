@@ -218,3 +218,4 @@ def test_a_large_upload_arrives_whole_behind_the_work_on_its_memory(monkeypatch)
         sums.append((there == value).sum())
         del there
     assert [total.item() for total in sums] == [len(x)] * 8
+    assert not uploads._pending

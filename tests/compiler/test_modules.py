@@ -282,3 +282,38 @@ def test_an_optimizer_that_a_call_makes_starts_anew_each_time(device):
     compiled = mg.compile(fitted)
     for x in mg.randn(5, 3, device=device):
         assert mg.equal(compiled(x), fitted(x))
+
+
+def test_state_that_a_subclass_keeps_by_itself_is_not_mistaken_for_ours():
+    class Counting(optim.SGD):
+        def _update(self, group, params, controls):
+            super()._update(group, params, controls)
+            state = self.state[params[0]]
+            state["calls"] = state.get("calls", 0) + 1
+
+    weight = nn.Parameter(mg.ones(2))
+    optimizer = Counting([weight], momentum=0.9)
+
+    @mg.compile
+    def step():
+        optimizer.zero_grad()
+        weight.sum().backward()
+        optimizer.step()
+
+    for _ in range(5):
+        step()
+    assert optimizer.state[weight]["calls"] == 5
+
+
+def test_more_calls_may_wait_for_their_backward_pass_than_there_are_blocks(device):
+    sequences = mg.Sequences.from_lengths([3, 5]).to(device)
+    weight = nn.Parameter(mg.randn(8, 2, 4, device=device))
+
+    def forward(x):
+        return F.packed_attention(*[x * weight] * 3, mg.Mask(sequences, sequences)).square().sum()
+
+    compiled = mg.compile(forward)
+    for waiting in (1, 1, 10, 10, 1, 9, 10):
+        batches = [mg.randn(8, 2, 4, device=device) for _ in range(waiting)]
+        actual, expected = (mg.grad(sum(map(f, batches)), weight)[0] for f in (compiled, forward))
+        assert mg.equal(actual, expected)

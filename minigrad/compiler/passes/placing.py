@@ -46,7 +46,10 @@ class Placing:
     def _invite(
         self, steps: Sequence[Step], kept: Collection[Buffer], hosts: list[tuple[int, int]]
     ) -> None:
-        """`hosts` has each result's start and first write. Those who stay longest come first."""
+        """`hosts` has each result's start and first write.
+
+        The guests that stay longest get the places of the results that are written last.
+        """
         last_use = {x: n for n, step in enumerate(steps) for x in reads_of(step) | writes_of(step)}
         first_write = {x: step for step in reversed(steps) for x in writes_of(step)}
         candidates = [
@@ -54,7 +57,7 @@ class Placing:
             for x, step in first_write.items()
             if isinstance(step, Group) and x not in kept and x not in step.kernel.unstored
         ]
-        turn = hosts[-1][1]  # Most values are alive when the first result is written.
+        turn = max(hosts[-1][1], 0)  # Most values are alive when the first result is written.
         early = {x for step in steps[:turn] for x in writes_of(step)}
         place, free = hosts[0][0], 0
         for buffer in sorted(candidates, key=lambda x: -last_use[x]):

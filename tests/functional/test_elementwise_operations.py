@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import minigrad as mg
 import minigrad.functional as F
-from minigrad.autograd.primitives import kernels_for
 
 
 def test_nan_passes_through_every_activation_and_bound(leaf):
@@ -66,14 +65,15 @@ def test_closeness(leaf):
 @pytest.mark.gpu
 def test_each_activation_is_one_kernel_each_way(monkeypatch):
     x = mg.randn(64, device="cuda", requires_grad=True)
-    kernels = kernels_for(on_gpu=True)
-    monkeypatch.setattr(kernels, "compute", Mock(wraps=kernels.compute))
+    witness = Mock()
+    monkeypatch.setattr("minigrad.cuda.launching.report", witness)
+    monkeypatch.setattr("minigrad.cuda.launching.witnesses", [witness])
     names = "gelu silu mish softplus logsigmoid elu leaky_relu hardswish hardtanh softsign"
     for name in names.split():
-        kernels.compute.reset_mock()
+        witness.reset_mock()
         y = getattr(F, name)(x)
         mg.grad(y, x, x.detach())
-        assert (repr(y.grad_fn), kernels.compute.call_count) == ("<Fused>", 2)
+        assert (repr(y.grad_fn), witness.call_count) == ("<Fused>", 2)
 
 
 def test_relu_and_maximum_keep_nan(leaf):

@@ -6,6 +6,7 @@ import pytest
 import minigrad as mg
 import minigrad.functional as F
 from minigrad import testing
+from minigrad.backend import replacements
 from minigrad.functional import synonyms
 from table import REFUSALS, ROWS
 
@@ -37,7 +38,8 @@ def test_strided_inputs(row, device):
 
 
 @over(ROWS)
-def test_each_type_agrees_with_float64_on_the_cpu(row, device, same_masks):
+def test_each_type_agrees_with_float64_on_the_cpu(row, device, same_masks, monkeypatch):
+    monkeypatch.delitem(replacements.routines, "uniform", raising=False)  # as with the masks
     testing.check_dtypes(partial(row.function, F), *row.inputs, device=device)
 
 

@@ -82,7 +82,7 @@ class Recorder(Trace):
         # On the GPU, an error in the values is raised only when the host next reads something.
         if self._watcher.is_catching() and not any(x.is_cuda for x in variables_in(args)):
             self.interrupt("it would catch an operation's error")
-        result = self._attempt(unseen.call, primitive.run, *args)
+        result = self._attempt(primitive.run, *args)
         in_this_mode = primitive._replace(run=partial(mode.as_it_is().call, primitive.run))
         self._write(self.tape.add_call, in_this_mode, args, result)
         return result
@@ -151,9 +151,12 @@ class Recorder(Trace):
         (self.after if after else self.before).setdefault(key, action)
 
     def _attempt(self, work: Callable[..., Any], *args: Any) -> Any:
-        """An error tells the host something of the values, and the function may catch it."""
+        """An error tells the host something of the values, and the function may catch it.
+
+        The work may load a library or compile a kernel, which is no part of the call.
+        """
         try:
-            return work(*args)
+            return unseen.call(work, *args)
         except Exception as error:
             self.interrupt(f"an operation raises {type(error).__name__}")
             raise

@@ -1,5 +1,7 @@
 """A compiled training step never goes stale."""
 
+from pathlib import Path
+
 import pytest
 
 import minigrad as mg
@@ -219,3 +221,16 @@ def test_a_large_upload_arrives_whole_behind_the_work_on_its_memory(monkeypatch)
         del there
     assert [total.item() for total in sums] == [len(x)] * 8
     assert not uploads._pending
+
+
+def test_the_loading_of_a_kernel_is_no_part_of_a_call(monkeypatch):
+    from minigrad.backend import host
+
+    def loading_first(*args, compute=host.compute):
+        Path(__file__).exists()
+        compute(*args)
+
+    monkeypatch.setattr(host, "compute", loading_first)
+    compiled = mg.compile(lambda x: x * 2 + 1)
+    assert [compiled(mg.ones(1)).item() for _ in range(3)] == [3] * 3
+    assert replays(compiled)[0] == 2

@@ -48,7 +48,7 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
     began = next(clock)
-    owners = None if inputs is None else {_slot(x): x for x in _listed(inputs)}
+    owners = None if inputs is None else {_slot(x): x for x in as_list(inputs)}
     taken: set[Storage] = set()
     audience = list(listeners)
     hooked: list[Variable] = []
@@ -96,7 +96,7 @@ def grad(
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No `grad` attribute changes."""
-    slots = [_slot(x) for x in _listed(inputs)]
+    slots = [_slot(x) for x in as_list(inputs)]
     sums = _propagate(outputs, grad_outputs, set(slots), retain_graph, create_graph)
     for index, slot in enumerate(slots):
         if slot not in sums and not allow_unused:
@@ -121,7 +121,7 @@ def _propagate(
     the gradient is left out of the result.
     """
     retain = create_graph if retain_graph is None else retain_graph
-    arguments = _listed(outputs), seeds, wanted, retain, deliver
+    arguments = as_list(outputs), seeds, wanted, retain, deliver
     sums = using(grad_enabled=create_graph, autocast=None).call(quietly, _run, *arguments)
     found = {(target, output): dx for target, own in sums.items() for output, dx in own.items()}
     return found if wanted is None else {slot: found[slot] for slot in wanted if slot in found}
@@ -308,7 +308,7 @@ def _last_uses(nodes: list[Context]) -> dict[Context, list[Variable]]:
 
 def _seeds(roots: list[Variable], given: Gradients) -> list[Variable]:
     """The gradient that each root starts with: the caller's, or 1 for a single number."""
-    gradients = [None] * len(roots) if given is None else _listed(given)
+    gradients = [None] * len(roots) if given is None else as_list(given)
     if len(gradients) != len(roots):
         raise ValueError(f"backward: got {len(gradients)} gradients for {len(roots)} outputs")
     seeds = []
@@ -330,5 +330,5 @@ def _slot(x: Variable) -> Slot:
     return edge.target, edge.output
 
 
-def _listed(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, Variable) else list(values)

@@ -176,7 +176,7 @@ class ViewFunction(Function):
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
-        """Half of all operations are views, so they skip what only a `forward` needs."""
+        """Views are frequent, so they skip what only a `forward` needs."""
         if mode.monitor and not is_quiet():
             return mode.monitor.operation(cls.__name__, cls.apply, args)
         x, how = args

@@ -78,10 +78,10 @@ def assign(target: Variable, source: Variable) -> None:
     compute(conversion(source.raw_array.dtype, target.raw_array.dtype), [source], [target])
 
 
-def copied(x: Variable, dtype: DType | None = None, order: Ints = ()) -> Variable:
-    """A copy of x that is not part of the graph. It is contiguous unless `order` is given."""
+def copied(x: Variable, dtype: DType | None = None) -> Variable:
+    """A contiguous copy of x that is not part of the graph."""
     array = x.raw_array
-    y = allocate(array.shape, array.dtype if dtype is None else dtype, array, order)
+    y = allocate(array.shape, array.dtype if dtype is None else dtype, array)
     compute(conversion(array.dtype, y.raw_array.dtype), [x], [y])
     return y
 

@@ -60,7 +60,7 @@ class _Thread(threading.local):
 _gpu: Device | None = None
 _thread = _Thread()
 
-# Called once the host has waited for the GPU, as to raise for what kernels found wrong meanwhile.
+# Called once the host has waited for the GPU, to free uploads and to raise kernels' errors.
 after_waiting: list[Callable[[], None]] = [release]
 
 # Told of each "launch" and each "transfer", while a profile is being taken.

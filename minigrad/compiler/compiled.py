@@ -26,8 +26,8 @@ MOST_VARIANTS = 4  # for each of those, such as one for training and one for eva
 FEWEST_OPERATIONS = 12  # for a Module inside a compiled call to be worth its own replay
 PATIENCE = 4  # calls that wait for the recorded one's backward pass, before another is recorded
 IDLE_CALLS = 32  # A Module inside that is not used for so many calls is let go.
-# After so many calls in which nothing was replayed or fused, only one call in so many looks again.
-TRIES, LOOK_AGAIN = 8, 8
+TRIES = 8  # calls in which nothing is replayed or fused, before the next run as plain code
+LOOK_AGAIN = 8  # Of those, one in so many still looks for Modules to replay.
 
 
 class Budget:
@@ -86,7 +86,7 @@ class Compiled:
         self, function: Callable[..., Any], name: str, parent: Compiled | None = None
     ) -> None:
         self.function, self.name, self.obstacle = function, name, ""
-        self._is_part, self._parent = parent is not None, parent and ref(parent)
+        self._parent = parent and ref(parent)
         self.workspace: Workspace = parent.workspace if parent else Workspace()
         self._recordings: OrderedDict[Hashable, list[Recording]] = OrderedDict()
         # The shapes that a part is given may follow the data, as an expert's do, and never return.
@@ -109,6 +109,10 @@ class Compiled:
             return self._call(args, kwargs)
         finally:
             self._running.release()
+
+    @property
+    def _is_part(self) -> bool:
+        return self._parent is not None
 
     def recordings(self) -> Iterator[Recording]:
         return (recording for variants in self._recordings.values() for recording in variants)

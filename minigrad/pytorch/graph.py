@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import minigrad.functional as F
 from minigrad import autograd
 from minigrad.autograd import Context, Function, Variable, engine
-from minigrad.autograd.engine import Gradients, Variables
+from minigrad.autograd.engine import Gradients, Variables, as_list
 from minigrad.autograd.function import Edge
 from minigrad.autograd.modes import on_host, using
 
@@ -32,7 +32,7 @@ def grad(
     """
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True does not go with allow_unused=False")
-    ys, xs = _listed(outputs), _listed(inputs)
+    ys, xs = as_list(outputs), as_list(inputs)
 
     def one_pass(seeds: Gradients, retain: bool | None) -> tuple[Any, ...]:
         allowed = bool(allow_unused or materialize_grads)
@@ -51,12 +51,8 @@ def grad(
     )
 
 
-def _listed(values: Any) -> list[Any]:
-    return [values] if values is None or isinstance(values, Variable) else list(values)
-
-
 def _rows(batches: Gradients) -> list[list[Variable]]:
-    given = _listed(batches)
+    given: list[Any] = [None] if batches is None else as_list(batches)
     sizes = {0 if dy is None or not dy.ndim else len(dy) for dy in given}
     if len(sizes) != 1 or 0 in sizes:
         raise RuntimeError("grad: batched grad_outputs need a first axis of one size, above 0")

@@ -114,7 +114,8 @@ def group(inlining: Inlining, outside: Collection[Buffer], kept: Collection[Buff
                 steps.append(Group(op, inlining))
         else:
             steps.append(op)
-            paused, called = place if isinstance(op, Pause) else paused, place
+            paused = place if isinstance(op, Pause) else paused
+            called = place
         last_write.update(dict.fromkeys(writes, place))
         last_read.update({buffer: max(place, last_read.get(buffer, 0)) for buffer in reads})
     _drop_stores(steps, kept)

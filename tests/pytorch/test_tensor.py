@@ -258,7 +258,8 @@ def test_a_copy_of_a_model_with_its_optimizer_trains_on_its_own():
 def test_the_memory_helpers_follow_what_is_allocated():
     gc.collect()
     mg.cuda.reset_peak_memory_stats()
-    before, size = mg.cuda.memory_allocated(), 2**26
+    before = mg.cuda.memory_allocated()
+    size = mg.cuda.memory_reserved() - before + 2**26  # too large to be cut from a block in use
     with mg.cuda.device(0):
         x = mg.ones(size, dtype=mg.uint8, device="cuda")
     assert mg.cuda.memory_allocated() == before + size <= mg.cuda.memory_reserved()

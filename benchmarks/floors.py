@@ -50,7 +50,6 @@ def _transformer(load: Text, batch: PairBatch, size: int) -> Iterator[Work]:
         layer += [Work("norms", 0, 9 * size * rows * D)] * sublayers
     yield from layer * load.layers
     yield product(T, D, V)
-    yield Work("loss", 0, 2 * size * T * V)
 
 
 def _resnet(training: Training, batch: Any, size: int) -> list[Work]:

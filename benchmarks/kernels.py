@@ -17,9 +17,8 @@ from benchmarks.workloads import Figures, Job, Stage, seconds
 PARTS = {  # A kernel belongs to the first part that matches its name.
     "attention": "attention|sdpa",
     "norms": "layer_norm|batch_norm|^(sum|finish)_(statistics|gradients)",
-    "loss": "loss_and_slope",
     "update": "^(adam|sgd|count_steps|sum_squares)",
-    "products": "hidden|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|[wd]grad|fprop|convolve",
+    "products": "hidden|exponentials|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|[wd]grad|fprop|convolve",
     "other": "",
 }
 

@@ -181,6 +181,7 @@ def visit(node: Context, sums: Sums, retain: bool) -> dict[int, Variable] | None
         if node.node_subgraph:
             node.node_subgraph(node, arrived, sums, retain)
         else:
+            node.node_is_retained = retain
             _step(node, arrived, sums)
     if node.node_saved and not retain:
         node.node_saved = None

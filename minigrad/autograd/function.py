@@ -50,6 +50,7 @@ class Context:
     node_outputs: Sequence[OutputSpec | None] = ()
     node_saved: Sequence[Any] | None = ()  # None once a backward pass has freed them
     node_saved_at: float = 0  # the clock's reading when they were saved
+    node_is_retained = True  # False during the backward pass that will free them
     # For each output that was also saved: its index in `node_saved`, and its number as an output.
     _saved_outputs: tuple[tuple[int, int], ...] = ()
     _constants: Collection[Variable] = ()  # the outputs that were marked as not differentiable

@@ -56,6 +56,10 @@ class Trace:
     def starting_backward(self, oldest: float) -> None:
         """A backward pass will visit nodes as far back as this reading of the clock."""
 
+    def is_recording(self) -> bool:
+        """Whether the work is being written down for a replay."""
+        return False
+
     def accepts_state(self, born: float) -> bool:
         """Whether a replay may follow, though an owner so old makes state outside the trace."""
         return False

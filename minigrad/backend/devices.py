@@ -108,6 +108,12 @@ def count_gpus() -> int:
         ) from error
 
 
+@cache
+def compute_capability() -> int:
+    """Of the process's GPU, as 90 for Hopper."""
+    return int(sys.modules["cupy"].cuda.Device().compute_capability)
+
+
 def _claim_gpu(index: int | None) -> Device:
     """The first GPU named becomes the process's own, so no operation has to switch devices."""
     global _gpu

@@ -19,6 +19,8 @@ from minigrad.backend.symbols import Expression
 
 WIDEST_ROW = 8192  # A row this long fits in the registers of one block of threads.
 BAND = 16  # rows, whose columns one warp of a matrix product can sum as it stores them
+MOST_TERMS = 2048  # In longer sums, cuBLASLt's lead over our products outweighs a pass over memory.
+FEWEST_IN_BANDS = 2**23  # values of a matrix, for a kernel to sum its bands on the way
 
 
 @dataclass(eq=False, slots=True)
@@ -123,10 +125,11 @@ def is_by_rows(reduction: Ints | None) -> bool:
 def is_summed_by_bands(rows: int, inputs: int, outputs: int, dtype: DType) -> bool:
     """Whether a linear layer on the GPU takes its bias's gradient over each BAND first.
 
-    That is for a large hidden layer, where the product that makes the terms can do this step.
+    That is for a large layer that widens, as one before a ReLU or attention does. The kernel that
+    makes the terms can then do this step.
     """
-    is_hidden = 3 * inputs < outputs <= 8 * inputs
-    return is_hidden and rows % BAND == 0 and rows * outputs >= 2**23 and dtype in HALVES
+    widens = 2 * inputs <= outputs <= 8 * inputs
+    return widens and rows % BAND == 0 and rows * outputs >= FEWEST_IN_BANDS and dtype in HALVES
 
 
 def row_path(reduction: Ints) -> Path:

@@ -1,6 +1,7 @@
 """How an array's elements lie in memory. Strides are in bytes unless a name says otherwise."""
 
 import math
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
@@ -118,6 +119,12 @@ def strided(array: Array, shape: Ints, strides: Ints) -> Array:
     """A view that begins at the array's first element, and may reach all of its allocation."""
     memory = bytes_of(array)
     return view_of(memory, address(array) - address(memory), shape, strides, array.dtype)
+
+
+def is_only_view(array: Array) -> bool:
+    """Whether this array alone holds its memory in CuPy's pool, for one that `strided` has made."""
+    is_pooled = type(array.data.mem) is namespace(array).cuda.memory.PooledMemory
+    return is_pooled and sys.getrefcount(array.data.mem) == 2  # The argument is the second.
 
 
 def _extent_of(array: Array) -> tuple[int, int]:

@@ -156,6 +156,9 @@ class Recorder(Trace):
         if oldest < self.began:
             self.interrupt("its backward pass goes into a graph from before the call")
 
+    def is_recording(self) -> bool:
+        return not self.reach.obstacle
+
     def accepts_state(self, born: float) -> bool:
         if born > self.began:
             self.interrupt("it makes an optimizer")

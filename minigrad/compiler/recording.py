@@ -22,6 +22,7 @@ from minigrad.compiler.graphs import Player, Workspace
 from minigrad.compiler.inputs import Inputs
 from minigrad.compiler.nodes import attach_spent
 from minigrad.compiler.passes.epilogues import with_epilogues
+from minigrad.compiler.passes.signs import with_signs
 from minigrad.compiler.passes.simplifying import simplify, without_dead
 from minigrad.compiler.program import Memory, Program, array_of, bytes_at, programs_of, variable_of
 from minigrad.compiler.recorder import Recorder
@@ -141,10 +142,8 @@ class Recording:
     def programs(self) -> list[Program]:
         results = [*self.results, *(self.backward.results if self.backward else ())]
         kept = {*self.outside, *results}
-        operations = simplify(
-            with_epilogues(vars(self).pop("operations"), self.numbers, kept), kept
-        )
-        return programs_of(operations, self.outside, results)
+        operations = with_signs(with_epilogues(vars(self).pop("operations"), self.numbers, kept))
+        return programs_of(simplify(operations, kept), self.outside, results)
 
     @cached_property
     def player(self) -> Player:

@@ -5,6 +5,7 @@ common.cuh. CuPy cannot ask for it, so the arguments are laid out here as CuPy w
 """
 
 import ctypes
+import math
 import re
 import struct
 from collections.abc import Sequence
@@ -26,6 +27,11 @@ def can_launch_early(text: str, capability: int) -> bool:
     """The compiler may move a load of data that it takes for read-only ahead of `take_turn`."""
     reads_ahead = re.search("__restrict__|__ldg", text)
     return capability >= 90 and cupy.cuda.runtime.driverGetVersion() >= 12030 and not reads_ahead
+
+
+def would_crowd(grid: Ints, block: Ints, multiprocessors: int) -> bool:
+    """A few large blocks would all go to the first multiprocessors that come free."""
+    return 1 < math.prod(grid) < multiprocessors and math.prod(block) >= 512
 
 
 def launch_early(

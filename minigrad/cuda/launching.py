@@ -12,11 +12,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from minigrad.backend.devices import Array, report, witnesses
+from minigrad.backend.devices import Array, compute_capability, report, witnesses
 from minigrad.backend.dtypes import DType, int32
 from minigrad.backend.layouts import Ints
 from minigrad.cuda.codegen.source import specialised
-from minigrad.cuda.early_launch import can_launch_early, launch_early, streams
+from minigrad.cuda.early_launch import can_launch_early, launch_early, streams, would_crowd
 from minigrad.cuda.libraries.nvrtc import compiled_file
 
 THREADS = 256
@@ -79,7 +79,8 @@ class Program:
         if witnesses:
             report("launch")
         kernel = self._kernel(name, shared)
-        if streams and self._is_early and (stream := cupy.cuda.get_current_stream().ptr) in streams:
+        is_early = streams and self._is_early and not would_crowd(grid, block, multiprocessors())
+        if is_early and (stream := cupy.cuda.get_current_stream().ptr) in streams:
             launch_early(kernel.ptr, grid, block, args, shared, stream)
         else:
             kernel(grid, block, args, shared)
@@ -135,8 +136,3 @@ def ceil_div(a: int, b: int) -> int:
 @cache
 def multiprocessors() -> int:
     return cupy.cuda.Device().attributes["MultiProcessorCount"]
-
-
-@cache
-def compute_capability() -> int:
-    return int(cupy.cuda.Device().compute_capability)

@@ -28,11 +28,13 @@ from minigrad.functional.linalg import lstsq as lstsq
 from minigrad.functional.linalg import solve as solve
 from minigrad.functional.losses import r_drop  # noqa: F401  (The GPU's routines need its formulas.)
 from minigrad.functional.losses.cross_entropy import cross_entropy as cross_entropy
-from minigrad.functional.losses.cross_entropy import linear_cross_entropy as linear_cross_entropy
 from minigrad.functional.losses.ctc import ctc_loss as ctc_loss
 from minigrad.functional.losses.distances import *
 from minigrad.functional.losses.elementwise import *
 from minigrad.functional.losses.likelihoods import *
+from minigrad.functional.losses.linear_cross_entropy import (
+    linear_cross_entropy as linear_cross_entropy,
+)
 from minigrad.functional.losses.nll import *
 from minigrad.functional.normalization.group_norm import *
 from minigrad.functional.normalization.layer_norm import add_layer_norm as add_layer_norm

@@ -9,7 +9,13 @@ from typing import Any
 from minigrad import nn, optim
 from minigrad.autograd import Variable
 from minigrad.autograd.modes import autocast, no_grad, using
-from minigrad.backend.devices import CPU, Device, as_device, count_gpus, namespace
+from minigrad.backend.devices import (
+    CPU,
+    Device,
+    as_device,
+    compute_capability,
+    count_gpus,
+)
 from minigrad.backend.dtypes import bfloat16, float16
 from minigrad.data.errors import InputError
 from minigrad.distributed.ranks import local_device, world
@@ -68,7 +74,7 @@ def choose_device(name: str) -> Device:
 def arithmetic(precision: Precision, device: Device) -> using:
     """The context for forward passes. "auto" is bfloat16 on a GPU that has it: Ampere or later."""
     if precision == "auto" and device != CPU:
-        return autocast(bfloat16, int(namespace(device).cuda.Device().compute_capability) >= 80)
+        return autocast(bfloat16, compute_capability() >= 80)
     return autocast(float16 if precision == "float16" else bfloat16, precision.endswith("16"))
 
 

@@ -42,6 +42,7 @@ def test_cuda_13_is_not_advised_for_a_card_that_it_has_dropped(cards, cuda, monk
 
 @pytest.mark.gpu
 def test_the_driver_tells_the_compute_capability():
-    from minigrad.cuda.launching import compute_capability
+    from minigrad.backend.devices import as_device, compute_capability
 
+    as_device("cuda")
     assert compute_capability() in installed._capabilities()

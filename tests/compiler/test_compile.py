@@ -202,6 +202,52 @@ def test_the_product_with_a_relus_gradient_sums_it_for_the_bias(rows, width):
     assert (step()[1] - (exact := step(None)[1])).norm() < 0.01 * exact.norm()
     if mg.cuda.get_device_capability()[0] == 9:
         assert "ReLU's gradient and its sums" in mg.compile_report(compiled)
+        assert "ReLU and its signs" in mg.compile_report(compiled)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [mg.bfloat16, mg.float16])
+@pytest.mark.parametrize(("rows", "hidden", "bias"), [(4100, 1160, True), (300, 17_000, False)])
+def test_a_relus_signs_reach_a_later_backward_pass(rows, hidden, bias, dtype):
+    model = nn.Sequential(nn.Linear(64, hidden, bias), nn.ReLU(), nn.Linear(hidden, 72)).cuda()
+    compiled, xs = mg.compile(model), mg.randn(2, rows, 64, device="cuda")
+    xs[0, 7, 3] = float("nan")
+
+    def gradients(forward):
+        inputs = [x.detach().requires_grad_() for x in xs]
+        with mg.autocast(dtype):
+            results = [forward(x) for x in inputs]
+        return mg.stack(
+            mg.grad(sum(y.float().nan_to_num().square().sum() + y.sum() for y in results), inputs)
+        )
+
+    for _ in range(4):
+        assert gradients(compiled).numpy().tobytes() == gradients(model).numpy().tobytes()
+    if mg.cuda.get_device_capability()[0] == 9:
+        assert "ReLU and its signs" in mg.compile_report(compiled)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("parts", "length", "width"),
+    [(3, 32, 64), (2, 48, 64), (3, 32, 12), (3, 32, 128), (3, 512, 64)],
+)
+def test_attention_sums_its_gradients_for_the_bias(parts, length, width):
+    """At the greatest length, cuDNN is the attention."""
+    layer = nn.Linear(384, parts * 384).cuda()
+    x = mg.randn(12288 // length, length, 384, device="cuda")
+
+    def step():
+        with mg.autocast(mg.bfloat16):
+            sides = [x] * (3 - parts) + list(layer(x).chunk(parts, 2))
+            q, k, v = (side.unflatten(2, (-1, width)).transpose(1, 2) for side in sides)
+            y = mg.functional.scaled_dot_product_attention(q, k, v)
+        return mg.grad(y.float().square().sum(), list(layer.parameters()))
+
+    compiled = mg.compile(step)
+    for _ in range(3):
+        assert all(map(mg.equal, compiled(), step()))
+    assert "attention_backward and its sums" in mg.compile_report(compiled)
 
 
 def test_shapes_that_follow_the_data_are_recorded_only_once_they_return(device):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import minigrad as mg
 import minigrad.functional as F
-from minigrad.functional.losses import cross_entropy
+from minigrad.functional.losses import linear_cross_entropy
 
 
 @pytest.mark.parametrize("loss", [F.nll_loss, F.cross_entropy])
@@ -56,10 +56,24 @@ def test_cross_entropy_with_an_impossible_class(leaf, device, target):
 def test_linear_cross_entropy_in_blocks_equals_the_whole(monkeypatch):
     x, w, b = (mg.randn(*s, dtype=mg.float64, requires_grad=True) for s in [(7, 3), (5, 3), (5,)])
     labels = mg.tensor([0, 4, -100, 2, 2, 1, 3])
-    monkeypatch.setattr(cross_entropy, "LOGITS_AT_ONCE", 10)
+    monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 10)
     blocks = F.linear_cross_entropy(x, w, labels, linear_bias=b)
     whole = F.cross_entropy(F.linear(x, w, b), labels)
     for ours, theirs in zip(*[(y, *mg.grad(y, [x, w, b])) for y in (blocks, whole)], strict=True):
+        assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-14)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+@pytest.mark.parametrize("trained", [[0], [1], [0, 1]])
+def test_linear_cross_entropy_from_terms_equals_the_whole(smoothing, trained, monkeypatch):
+    x, w = operands = [mg.randn(rows, 3, dtype=mg.float64) for rows in (7, 5)]
+    leaves = [operands[n].requires_grad_() for n in trained]
+    labels = mg.tensor([0, 4, -100, 2, 2, 1, 3])
+    monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 10)
+    monkeypatch.setattr(linear_cross_entropy, "_has_kernel_for_terms", lambda *given: True)
+    blocks = F.linear_cross_entropy(x, w, labels, label_smoothing=smoothing)
+    whole = F.cross_entropy(F.linear(x, w), labels, label_smoothing=smoothing)
+    for ours, theirs in zip(*[(y, *mg.grad(y, leaves)) for y in (blocks, whole)], strict=True):
         assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-14)
 
 

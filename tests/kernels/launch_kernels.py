@@ -56,6 +56,9 @@ def rows():
         labels = mg.randint(0, classes, (20,), device=DEVICE)
         backward(F.cross_entropy(randn(20, classes), labels, label_smoothing=0.1))
         backward(r_drop_loss(randn(20, classes), randn(20, classes), labels, 3.0))
+    backward(F.linear_relu(randn(2100, 8), randn(2056, 8), randn(2056)))
+    labels = mg.randint(0, 33_000, (1030,), device=DEVICE)
+    backward(F.linear_cross_entropy(randn(1030, 8) * 9, randn(33_000, 8), labels))
     backward(F.embedding(mg.randint(0, 300, (5001,), device=DEVICE), randn(300, 64)))
 
 

@@ -8,7 +8,7 @@ import minigrad.functional as F
 from minigrad.autograd.modes import using
 from minigrad.backend import random, replacements
 from minigrad.functional.indexing.sorting import likeliest
-from minigrad.functional.losses import cross_entropy
+from minigrad.functional.losses import linear_cross_entropy
 from minigrad.functional.losses.r_drop import r_drop_loss
 from minigrad.testing import TOLERANCES
 
@@ -215,7 +215,14 @@ def test_linear(agree, dtype):
 @pytest.mark.parametrize("dtype", [mg.bfloat16, mg.float16, mg.float32])
 @pytest.mark.parametrize(
     ("rows", "hidden", "outputs"),
-    [(1, 8, 8), (301, 248, 72), (70, 30, 8), (5001, 2056, 392), (129, 17_000, 64)],
+    [
+        (1, 8, 8),
+        (301, 248, 72),
+        (70, 30, 8),
+        (5001, 2056, 392),
+        (129, 17_000, 64),
+        (300, 17_000, 8),
+    ],
 )
 def test_feed_forward(agree, rows, hidden, outputs, dtype):
     first = [(randn(*s).detach() * 2).long() for s in [(rows, 16), (hidden, 16), (hidden,)]]
@@ -252,11 +259,79 @@ def test_cross_entropies(agree, classes, dtype, monkeypatch):
     labels[::5] = -100
     options = {"label_smoothing": 0.1, "reduction": "sum"}
     agree(lambda x: F.cross_entropy(x, labels, **options), randn(70, classes, dtype=dtype))
-    monkeypatch.setattr(cross_entropy, "LOGITS_AT_ONCE", 32 * classes)
+    monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 32 * classes)
     agree(
         lambda x, w, b: F.linear_cross_entropy(x, w / 4, labels, linear_bias=b, **options),
         *[randn(*shape, dtype=dtype) for shape in [(70, 16), (classes, 16), (classes,)]],
     )
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("offset", [0, 150, -150])
+@pytest.mark.parametrize(
+    ("rows", "width", "classes"), [(1, 8, 8), (700, 101, 1003), (301, 136, 33_000), (5000, 64, 264)]
+)
+def test_cross_entropy_from_exponentials(
+    agree, rows, width, classes, offset, smoothing, monkeypatch
+):
+    monkeypatch.setattr(linear_cross_entropy, "FEWEST_LOGITS", 0)
+    monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 2048 * classes)
+    x, weight = randn(rows, width).detach(), randn(classes, width).detach() * 3 / width**0.5
+    x[:, 0], weight[:, 0] = 0, 1
+    x[::3, 0] = offset  # too far out for exp
+    labels = integers(classes, rows)
+    labels[4::5] = -100
+
+    def loss(x, weight):
+        x = mg.cat([x[:, :1].detach(), x[:, 1:]], 1)  # whose gradient would dwarf the others
+        weight = mg.cat([weight[:, :1].detach(), weight[:, 1:]], 1)
+        return F.linear_cross_entropy(x, weight, labels, label_smoothing=smoothing)
+
+    with replacements.observe() as calls:
+        agree(loss, *[v.bfloat16().requires_grad_() for v in (x, weight)])
+    is_hopper = mg.cuda.get_device_capability() == (9, 0)
+    assert (replacements.Call("softmax_terms", None) in calls) == is_hopper
+
+
+def test_a_sure_rows_tiny_loss_keeps_its_digits(monkeypatch):
+    monkeypatch.setattr(linear_cross_entropy, "FEWEST_LOGITS", 0)
+    if mg.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the kernel is Hopper's")
+    weight = mg.eye(8, dtype=mg.bfloat16, device="cuda")
+    x = (20 * weight[:1]).requires_grad_()
+    loss = F.linear_cross_entropy(x, weight, mg.tensor([0], device="cuda"))
+    assert loss.item() == pytest.approx(7 * np.exp(-20), rel=1e-4)
+    assert mg.grad(loss, x)[0][0, 0].item() == pytest.approx(-7 * np.exp(-20), rel=1e-2)
+
+
+@pytest.mark.parametrize("holder", ["nobody", "variable", "view", "array", "graph", "node"])
+def test_eager_logits_are_overwritten_only_if_nobody_holds_them(holder):
+    x, labels = randn(64, 1000), integers(1000, 64)
+    expected = mg.grad(F.cross_entropy(twice := x * 2, labels), x)[0]
+    logits, arrived = x * 2, []
+    place = logits.raw_array.data.ptr
+    loss = F.cross_entropy(Noted.apply(logits, arrived, holder == "node"), labels)
+    held = {"variable": logits, "view": logits.detach()[3:], "array": logits.array[3:]}.get(holder)
+    del logits
+    for _ in range(2 if holder == "graph" else 1):
+        assert mg.equal(mg.grad(loss, x, retain_graph=holder == "graph")[0], expected)
+    assert (arrived[0] == place) == (holder == "nobody")
+    assert held is None or held[-1].tolist() == twice[-1].tolist()
+
+
+class Noted(mg.Function):
+    """Passes x on, and notes where its gradient lies."""
+
+    @staticmethod
+    def forward(ctx, x, places, saves):
+        ctx.places = places
+        ctx.save_for_backward(x if saves else None)
+        return x
+
+    @staticmethod
+    def backward(ctx, dy):
+        ctx.places.append(dy.raw_array.data.ptr)
+        return dy, None, None
 
 
 @pytest.mark.parametrize(
@@ -417,9 +492,10 @@ def test_sizes_that_are_no_multiple_of_8_are_padded_inside(agree):
 
 
 @pytest.mark.parametrize("dtype", [mg.bfloat16, mg.float32])
-def test_a_fused_relu_keeps_nan_as_the_cpu_does(dtype):
-    x, weight, bias = (mg.randn(shape).to(dtype) for shape in [(40, 24), (48, 24), (48,)])
+@pytest.mark.parametrize(("rows", "hidden"), [(40, 48), (2100, 2056)])
+def test_a_fused_relu_keeps_nan_as_the_cpu_does(dtype, rows, hidden):
+    x, weight, bias = (mg.randn(shape).to(dtype) for shape in [(rows, 24), (hidden, 24), (hidden,)])
     x[3, 5], weight[7, 1], bias[9] = np.nan, np.nan, np.nan
     x[11, :2] = np.inf
     on_gpu = F.linear_relu(x.cuda(), weight.cuda(), bias.cuda())
-    assert on_gpu.isnan().tolist() == F.linear_relu(x, weight, bias).isnan().tolist()
+    assert mg.equal(on_gpu.isnan().cpu(), F.linear_relu(x, weight, bias).isnan())

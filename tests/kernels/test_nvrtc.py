@@ -38,7 +38,9 @@ def test_no_kernel_touches_memory_before_its_turn(file, compile_cuda):
     [
         ("attention/packed", "attention_forward"),
         ("attention/packed", "attention_backward"),
+        ("products/feed_forward", "hidden_forward"),
         ("products/feed_forward", "hidden_backward"),
+        ("products/feed_forward", "hidden_backward_by_signs"),
         ("normalization/layer_norm", "layer_norm_forward"),
     ],
 )

@@ -1,14 +1,15 @@
-"""Let a matrix product apply the ReLU that follows it, or the mask of that ReLU's gradient.
+"""Let a matrix product apply the ReLU that follows it, or the mask of that ReLU's gradient; and let
+that product, or attention, sum the gradient that it makes for a bias.
 
-The kernel that does both is another than eager code's, and may add its terms in another order. So
-it is first tried on random values of the same shapes, and is used only if it gives the same bits.
+A product that does more is another kernel than eager code's, and may add its terms in another
+order. So it is first tried on random values of the same shapes, and must give the same bits.
 """
 
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 from minigrad.autograd.engine import as_list
 from minigrad.autograd.modes import no_grad
@@ -16,7 +17,16 @@ from minigrad.autograd.primitives import Primitive
 from minigrad.autograd.variable import Variable
 from minigrad.backend import replacements
 from minigrad.backend.dtypes import HALVES, DType, float32
-from minigrad.backend.kernels import BAND, Buffer, Map, Number, Reduce, View
+from minigrad.backend.kernels import (
+    BAND,
+    FEWEST_IN_BANDS,
+    MOST_TERMS,
+    Buffer,
+    Map,
+    Number,
+    Reduce,
+    View,
+)
 from minigrad.backend.layouts import Ints, contiguous_strides
 from minigrad.compiler.passes.uses import Uses
 from minigrad.compiler.tape import Call, Operation, views_read
@@ -27,7 +37,6 @@ from minigrad.functional.products.matmul import band_sums, product_forward
 from minigrad.functional.random.generator import Generator, randn
 
 FEWEST_RESULTS = 2**18  # Among fewer, rounding to 16 bits might hide another order from the trial.
-MOST_TERMS = 2048  # With longer sums, cuBLASLt's lead over our kernel outweighs a pass over memory.
 
 
 def _with_relu(a: Variable, transposed: Variable, *bias: Variable) -> Variable:
@@ -61,7 +70,9 @@ def with_epilogues(
 ) -> list[Operation]:
     uses, changed = Uses(operations, kept), dict[Operation, Call | None]()
     for place, product in enumerate(operations):
-        if not (isinstance(product, Call) and _is_product(product)):
+        if _is_ours(product, "attention_backward"):
+            changed |= _attention_with_sums(product, operations, uses)
+        if not _is_ours(product, "product_forward") or len(product.results) != 1:
             continue
         (y,) = product.results.values()
         readers = uses.readers[y.buffer]
@@ -74,7 +85,8 @@ def with_epilogues(
         # The fused call takes the product's place, so what it reads must be ready by then.
         if call and all(uses.next_write(x.buffer, place) > later for x in call.inputs[2:]):
             changed |= {product: call, operations[later]: None}
-            if call.primitive is MASK and (sums := _band_sums_of(call, operations, uses)):
+            sums = call.primitive is MASK and _band_sums_of(call.results[0], operations, uses)
+            if sums and _pays(SUMS, list(call.inputs), y):
                 both = replace(call, primitive=SUMS, results=call.results | {1: sums.output})
                 changed |= {product: both, sums: None}
     return [new for op in operations if (new := changed.get(op, op))]
@@ -105,21 +117,41 @@ def _fused(product: Call, reader: Map, numbers: Sequence[Any]) -> Call | None:
     return None
 
 
-def _band_sums_of(call: Call, operations: Sequence[Operation], uses: Uses) -> Reduce | None:
-    """The first step of a bias's gradient, if the call's kernel can take that too."""
-    y = call.results[0]
+def _band_sums_of(y: View, operations: Sequence[Operation], uses: Uses) -> Reduce | None:
+    """The first step of a bias's gradient, over all the rows in which y's begin."""
+    size = y.dtype.itemsize
     for place, x in uses.readers[y.buffer]:
         if isinstance(op := operations[place], Reduce) and op.function == "sum":
-            is_banded = x.shape[1:] == (BAND, y.shape[1]) and op.count == math.prod(y.shape)
-            is_alone = len(uses.writers[op.output.buffer]) == 1
-            if is_banded and is_alone and (x.dtype, op.output.dtype) == (y.dtype, float32):
-                return op if _pays(SUMS, list(call.inputs), y) else None
+            is_banded = x.shape == (y.shape[0] / BAND, BAND, y.strides[0] // size)
+            is_alone = len(uses.writers[op.output.buffer]) == len(uses.writers[y.buffer]) == 1
+            is_same = (x.offset, x.dtype, op.output.dtype) == (y.offset, y.dtype, float32)
+            if is_banded and is_alone and is_same:
+                return op
     return None
 
 
-def _is_product(call: Call) -> bool:
-    is_ours = call.primitive.edits == []
-    return call.primitive.name == "product_forward" and is_ours and len(call.results) == 1
+def _attention_with_sums(
+    call: Call, operations: Sequence[Operation], uses: Uses
+) -> dict[Operation, Call | None]:
+    """The changes that have attention's backward pass sum its gradients for a bias."""
+    found = {
+        n: sums
+        for n, y in call.results.items()
+        if n < 3 and (sums := _band_sums_of(y, operations, uses)) and sums.count >= FEWEST_IN_BANDS
+    }
+    if not found:
+        return {}
+    both = replace(
+        call,
+        primitive=call.primitive._replace(name="attention_backward and its sums"),
+        arguments=lambda values: (*call.arguments(values)[:-1], tuple(found)),
+        results=call.results | {4 + n: sums.output for n, sums in enumerate(found.values())},
+    )
+    return {call: both, **dict.fromkeys(found.values())}
+
+
+def _is_ours(op: Operation, name: str) -> TypeGuard[Call]:
+    return isinstance(op, Call) and op.primitive.name == name and op.primitive.edits == []
 
 
 def _is_dense(x: View) -> bool:

@@ -35,7 +35,7 @@ DEVICE View own_view(const Problem& p, const Window& w, const Walk& walk, Span k
 
 // y = dropout(softmax(scale q k^T)) v, with a running maximum and sum for each query.
 // notes is (heads, rows). Launch: a block for each 64 queries and head; OWNED + 2 STAGE Lines.
-KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 4 : 1)
+KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 5 : 1)
 attention_forward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Query* notes) {
   take_turn();
   Line *K = lines + OWNED, *V = K + STAGE;
@@ -103,7 +103,7 @@ DEVICE float diagonal(const Scores& s, int h) {
   return __shfl_sync(WARP, lane_row() % 2 ? s.at[h][2 * h + 1] : s.at[h][2 * h], lane_row() / 2, 4);
 }
 
-struct Gradients { Matrix y, q, k, v; };
+struct Gradients { Matrix y; Gradient q, k, v; };
 
 DEVICE void backward_by_queries(const Problem& p, Matrix q, Matrix k, Matrix v, Matrix y,
                                 const Query* notes, const Gradients& d) {
@@ -199,7 +199,7 @@ DEVICE void backward_by_keys(const Problem& p, Matrix q, Matrix k, Matrix v, Mat
 // Launch: two blocks for each 64 rows and head; 2 OWNED + 3 STAGE Lines.
 KERNEL __launch_bounds__(THREADS, WIDTH <= 64 ? 3 : 1)
 attention_backward(const Problem p, Matrix q, Matrix k, Matrix v, Matrix y, Matrix dy,
-                   const Query* notes, Matrix dq, Matrix dk, Matrix dv) {
+                   const Query* notes, Gradient dq, Gradient dk, Gradient dv) {
   take_turn();
   if (blockIdx.x % 2) backward_by_queries(p, q, k, v, y, notes, {dy, dq, dk, dv});
   else backward_by_keys(p, q, k, v, y, notes, {dy, dq, dk, dv});

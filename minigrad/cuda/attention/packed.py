@@ -5,17 +5,18 @@ from typing import Any
 
 import cupy
 
-from minigrad.backend.devices import Array
+from minigrad.backend.devices import Array, compute_capability
 from minigrad.backend.dtypes import HALVES, float32, int32
+from minigrad.backend.kernels import BAND
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.attention import cudnn_attention
 from minigrad.cuda.copies import dense, with_dense_rows
+from minigrad.cuda.generated import reduce_to
 from minigrad.cuda.launching import (
     Program,
     as_matrix,
     by_value,
     ceil_div,
-    compute_capability,
     empty,
     program,
 )
@@ -32,9 +33,9 @@ def attention_forward(
     if problem := cudnn_attention.problem_for(q, k, v, bias, how):
         return cudnn_attention.forward(problem, q, k, v)
     y, notes = empty(q.shape, q.dtype), empty((q.shape[1], 4 * len(q)), float32)
-    arrays = q, k, v, y, notes
-    lines = OWNED + 2 * _stage(q)
-    _launch(kernels, "attention_forward", _blocks(q), lines, bias, how, *arrays)
+    problem, _held = _problem(q, bias, how)
+    arguments, lines = (problem, *map(as_matrix, (q, k, v, y)), notes), OWNED + 2 * _stage(q)
+    kernels.launch("attention_forward", _blocks(q), 128, *arguments, shared=lines * _pitch(q))
     return y, notes
 
 
@@ -49,22 +50,30 @@ def attention_backward(
     y: Array,
     notes: Any,
     with_dbias: bool,
+    summed: tuple[int, ...],
 ) -> tuple[Array, ...]:
     kernels, bias = _kernels(q, k, bias, how), _readable_bias(bias)
     require(not with_dbias, "the kernels give no gradient for the bias")
     require(isinstance(notes, cupy.ndarray), "the formula ran the forward pass")
-    q, k, v = map(_readable, (q, k, v))
-    if problem := cudnn_attention.problem_for(q, k, v, bias, how):
-        dq, dk, dv = _gradients_for(q, k, v)
-        cudnn_attention.backward(problem, [q, k, v, y, _readable(dy), dq, dk, dv], notes)
-        return dq, dk, dv, None
-    shapes = q.shape, *[(len(k), *q.shape[1:])] * 2
-    grouped = k.shape[1] != q.shape[1]
-    dq, dk, dv = [empty(x, q.dtype) for x in shapes] if grouped else _gradients_for(q, k, v)
-    arrays = q, k, v, _readable(y), _readable(dy), notes, dq, dk, dv
-    blocks, lines = 2 * max(_blocks(q), _blocks(dk)), 2 * OWNED + 3 * _stage(q)
-    _launch(kernels, "attention_backward", blocks, lines, bias, how, *arrays)
-    return dq, dk, dv, None
+    q, k, v, y, dy = map(_readable, (q, k, v, y, dy))
+    by_cudnn = cudnn_attention.problem_for(q, k, v, bias, how)
+    if by_cudnn or k.shape[1] == q.shape[1]:
+        gradients = _gradients_for(q, k, v)
+    else:
+        gradients = [empty((len(x), *q.shape[1:]), q.dtype) for x in (q, k, v)]
+    firsts = [gradients[n] for n in summed]
+    sums = [empty((len(x) // BAND, x.strides[0] // x.itemsize), float32) for x in firsts]
+    if by_cudnn:
+        cudnn_attention.backward(by_cudnn, [q, k, v, y, dy, *gradients], notes)
+        for x, own in zip(firsts, sums, strict=True):
+            reduce_to("sum", x, (len(own), BAND, own.shape[1]), own.data.ptr, float32)
+        return *gradients, None, *sums
+    problem, _held = _problem(q, bias, how)
+    outputs = [_as_gradient(x, firsts, sums) for x in gradients]
+    arguments = problem, *map(as_matrix, (q, k, v, y, dy)), notes, *outputs
+    blocks, lines = 2 * max(map(_blocks, gradients)), 2 * OWNED + 3 * _stage(q)
+    kernels.launch("attention_backward", blocks, 128, *arguments, shared=lines * _pitch(q))
+    return *gradients, None, *sums
 
 
 def _kernels(q: Array, k: Array, bias: Array | None, how: Any) -> Program:
@@ -93,32 +102,31 @@ def _stage(q: Array) -> int:
     return 128 if q.shape[2] <= 64 else 64
 
 
-def _launch(
-    kernels: Program,
-    name: str,
-    blocks: int,
-    lines: int,
-    bias: Array | None,
-    how: Any,
-    *arrays: Array,
-) -> None:
-    """A 3-d array goes as a Matrix."""
-    heads = arrays[0].shape[1]
+def _problem(q: Array, bias: Array | None, how: Any) -> tuple[Array, object]:
+    """A kernel's `Problem`, and the arrays that must be held until it is launched."""
     queries, keys = how.mask.queries, how.mask.keys
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
         "19q2d",
         *(*map(_pointer, sides[0]), len(queries.index), queries.max_length),
         *(*map(_pointer, sides[1]), len(keys.index), keys.max_length),
-        *(_pointer(how.bits), _pointer(bias), len(queries.offsets) - 1, heads),
+        *(_pointer(how.bits), _pointer(bias), len(queries.offsets) - 1, q.shape[1]),
         ceil_div(keys.max_length, 32),
         bool(how.mask.causal),
         *([0] * 3 if bias is None else [step // 4 for step in (0, *bias.strides)[-4:-1]]),
         how.scale,
         how.survivor_scale,
     )
-    arguments = [as_matrix(x) if x.ndim == 3 else x for x in arrays]
-    kernels.launch(name, blocks, 128, problem, *arguments, shared=lines * _pitch(arrays[0]))
+    return problem, sides
+
+
+def _as_gradient(x: Array, firsts: list[Array], sums: list[Array]) -> Array:
+    """A kernel's `Gradient`. It is summed if it lies in the rows of one of the `firsts`."""
+    bands = 0
+    for first, own in zip(firsts, sums, strict=True):
+        if 0 <= (offset := x.data.ptr - first.data.ptr) < first.strides[0]:
+            bands = own.data.ptr + offset // x.itemsize * own.itemsize
+    return by_value("3q", x.data.ptr, x.strides[0] // x.itemsize, bands)
 
 
 def _pointer(x: Array | None) -> int:

@@ -89,6 +89,21 @@ DEVICE void write(Matrix x, int first, int count, const Sums& sums, Line* lines)
   });
 }
 
+// The column sums of the 16 lines, in the order in which a generated kernel sums a band of rows.
+DEVICE void write_sums(float* to, const Line* lines) {
+  EACH(i, (WIDTH + 63) / 64) {
+    int column = 64 * i + 4 * (lane() % 16);
+    float sums[4] = {};
+    EACH(back, 8) if (column < WIDTH) {
+      unsigned address = below(address_in(lines, lane() / 16, column), 14 - 2 * back);
+      auto pairs = shared_at<Pack<unsigned, 2>>(address);
+      EACH(j, 4) sums[j] += half_of<T>(pairs.at[j / 2], j % 2);
+    }
+    EACH(j, 4) sums[j] = among_lanes<16, 32>(sums[j]);
+    if (lane() < 16 && column < WIDTH) store(to + column, sums);
+  }
+}
+
 // What a tile is to be: x or y in `dots`, or y in `mix`.
 enum Role { LEFT, RIGHT, MIXED };
 

@@ -20,6 +20,8 @@ struct Problem {
   i64 bias_strides[3];
   double scale, survivor_scale;
 };
+// bands, or null, gets the column sums of each 16 rows, with the same stride.
+struct Gradient { Matrix rows; float* bands; };
 struct Span { int begin, end; };  // rows of the other side; {0, 0} if there are none
 
 extern __shared__ Line lines[];
@@ -56,6 +58,11 @@ struct Window {
   DEVICE void fetch_own(int n, Matrix x) const { fetch<32, 16>(own(n), head_of(x), first, count); }
   DEVICE void write_own(int n, Matrix x, const Sums& sums) const {
     write(head_of(x), first, count, sums, own(n));
+  }
+  DEVICE void write_own(int n, const Gradient& x, const Sums& sums) const {
+    write_own(n, x.rows, sums);
+    if (x.bands && count > 0)
+      write_sums(x.bands + first / 16 * x.rows.stride + head * WIDTH, own(n));
   }
 };
 

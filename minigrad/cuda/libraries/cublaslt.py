@@ -17,9 +17,8 @@ from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
 from minigrad.backend import dtypes
-from minigrad.backend.devices import Array, report, witnesses
+from minigrad.backend.devices import Array, compute_capability, report, witnesses
 from minigrad.backend.dtypes import DType
-from minigrad.cuda.launching import compute_capability
 
 WORKSPACE_BYTES = 32 * 2**20
 # A workspace this small counts tiles. It takes a launch to clear, so it is quicker to do without.

@@ -13,22 +13,27 @@ from minigrad.cuda.launching import ceil_div, empty, in_place_of, pack_size, pro
 def loss_and_slope(
     logits: Array, labels: Array, labelling: Any, with_slope: bool
 ) -> tuple[Array, Array | None]:
-    return _run(logits, labels, labelling, with_slope, None)
+    logits = dense(logits)
+    slope = in_place_of(logits) if with_slope else None
+    return _run(logits, labels, labelling, None, slope), slope
 
 
 @replaces("cross_entropy_backward")
-def cross_entropy_backward(logits: Array, labels: Array, labelling: Any, dlosses: Array) -> Array:
-    return _run(logits, labels, labelling, True, dense(dlosses, widened(logits.dtype)))[1]
+def cross_entropy_backward(
+    logits: Array, labels: Array, labelling: Any, dlosses: Array, is_spare: bool
+) -> Array:
+    logits, scales = dense(logits), dense(dlosses, widened(logits.dtype))
+    slope = logits if is_spare else in_place_of(logits)
+    _run(logits, labels, labelling, scales, slope)
+    return slope
 
 
 def _run(
-    logits: Array, labels: Array, labelling: Any, with_slope: bool, scales: Array | None
-) -> tuple[Array, Array | None]:
+    logits: Array, labels: Array, labelling: Any, scales: Array | None, slope: Array | None
+) -> Array:
     rows, classes = logits.shape
     require(max(rows, classes) < 2**30, "there must be fewer than 2**30 rows and classes")
     losses = empty(rows, widened(logits.dtype))
-    logits = dense(logits)
-    slope = in_place_of(logits) if with_slope else None
     team, pack = 32 if classes <= 1024 else 256, pack_size(classes)
     held = min(ceil_div(classes, team * pack), 16, 256 // (pack * logits.itemsize))  # 64 registers
     types = {"T": logits.dtype, "Real": losses.dtype}
@@ -43,4 +48,4 @@ def _run(
     numbers = classes, labelling.classes, int(labelling.ignore_index), float(labelling.smoothing)
     arrays = logits, dense(labels), scales, losses, slope
     kernels.launch("loss_and_slope", rows, team, *arrays, *numbers)
-    return losses, slope
+    return losses

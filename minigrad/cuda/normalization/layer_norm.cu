@@ -27,6 +27,15 @@ struct Loaded {
   }
 };
 
+// Start to bring a row into the cache, as no register is left to load it early.
+template <class T>
+DEVICE void prefetch_row(const T* matrix, i64 row) {
+  constexpr int LINE = 128 / sizeof(T);
+  EACH(i, (WIDTH - 1) / (TEAM * LINE) + 1)
+    if (int column = (i * TEAM + threadIdx.x) * LINE; matrix && column < WIDTH)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * WIDTH + column));
+}
+
 // Its share of dropout's bits, or ones.
 struct Kept {
   unsigned at[PACKS];
@@ -139,6 +148,10 @@ layer_norm_backward(const Y* dy, const R* dtotal, const R* total, const Real* we
     Loaded input(total, row);
     Loaded slope_of_y(dy, row);
     Loaded upstream(ADD ? dtotal : nullptr, row);
+    if (i64 later = row - gridDim.x * TEAMS; later >= 0) {
+      prefetch_row(total, later), prefetch_row(dy, later);
+      if (ADD) prefetch_row(dtotal, later);
+    }
     Row z = input, d = slope_of_y;
     Real factor = z.standardise(eps), sum = 0, along = 0;
     if (real) {

@@ -1,81 +1,12 @@
-// hidden_backward: dz = dy w, but 0 where y <= 0; and the column sums of each band of 16 rows of
-// dz, in the order of a generated kernel's (sm_90a).
-// cuBLASLt has an epilogue for this, which is slower than a second pass over memory.
-// Specialised by T (bf16 or f16) and STAGES.
-//
-// A block keeps to 128 columns, and walks down the rows in tiles of 128. One thread has the copy
-// engine fill a ring of stages, each with 64 terms of a tile's sums. Two groups of four warps take
-// the tiles in turns, so that one has the tensor cores while the other masks, sums and stores.
-//
-// Arrays: dy is (rows, terms) and w (terms, columns). y and dz are dense (rows, columns), where
-// columns is a multiple of 8. dz and sums (bands, columns) are overwritten.
-// Launch: blocks of 384 threads with a `Shared`, in a grid of (columns / 128, any number).
-#include "products/hopper.cuh"
+// The products on both sides of a ReLU (sm_90a). Specialised and launched as tiled.cuh says.
+// cuBLASLt's ReLU loses NaNs, and its epilogue for the gradient is slower than a second pass.
+// Arrays: y and dz are dense (rows, columns). Outputs are overwritten.
+#include "products/tiled.cuh"
 
-using Eight = Pack<unsigned, 4>;  // values of T
-
-struct Shared {
-  struct { Box dy[2], w[2]; } stages[STAGES];
-  Eight tiles[8][16][16];  // 16 rows for each warp, on their way from fragments to whole rows
-  Barrier filled[STAGES], emptied[STAGES];
-};
-
-extern __shared__ Shared shared[];
-
-DEVICE void fill_stages(const TensorMap& dy, const TensorMap& w, int tiles, int steps) {
-  int turn = 0;
-  for (int tile = blockIdx.y; tile < tiles; tile += gridDim.y) {
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step, ++turn) {
-      auto& stage = shared->stages[turn % STAGES];
-      Barrier& filled = shared->filled[turn % STAGES];
-      shared->emptied[turn % STAGES].await_end(turn / STAGES - 1);
-      filled.arrive_and_expect(sizeof stage);
-      EACH(half, 2) {
-        stage.dy[half].fetch(dy, 128 * tile + 64 * half, 64 * step, filled);
-        stage.w[half].fetch(w, 64 * step, 128 * blockIdx.x + 64 * half, filled);
-      }
-    }
-  }
-}
-
-// The product for the block's nth tile. Barriers 1 and 2 hand the tensor cores from group to group.
-DEVICE void multiply(float (&product)[2][64], int n, int steps, bool is_last) {
-  auto release = [](int turn) {
-    if (threadIdx.x % 32 == 0) shared->emptied[turn % STAGES].arrive();
-  };
-  if (n) asm volatile("bar.sync %0, 256;" ::"r"(1 + n % 2) : "memory");
-  int turn = n * steps;
-  for (int step = 0; step < steps; ++step, ++turn) {
-    auto& stage = shared->stages[turn % STAGES];
-    shared->filled[turn % STAGES].await_end(turn / STAGES);
-    begin_batch();
-    EACH(i, 4) EACH(half, 2)
-      start_product(product[half], stage.dy[half], stage.w, 16 * i, step || i);
-    end_batch();
-    await_batches<1>();
-    if (step) release(turn - 1);
-  }
-  if (!is_last) asm volatile("bar.arrive %0, 256;" ::"r"(2 - n % 2) : "memory");
-  await_batches<0>();
-  release(turn - 1);
-  // The compiler must not read the sums any earlier.
-  EACH(half, 2) EACH(i, 64) asm volatile("" : "+f"(product[half][i])::"memory");
-}
-
-// A warp's 16 rows of a product, rounded. Lane l gets piece l % 16 of each row 2 i + l / 16.
-DEVICE void as_rows(Eight (&rows)[8], const float (&product)[64]) {
-  int lane = threadIdx.x % 32;
-  auto place = [](int row, int n) { return &shared->tiles[threadIdx.x / 32][row][n ^ row % 8]; };
-  __syncwarp();
-  EACH(i, 8) {
-    auto pair = [x = product + 8 * i](int j) { return pair_of<T>(x[2 * j], x[2 * j + 1]); };
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                 ::"r"(address_of(place(lane % 16, 2 * i + lane / 16))), "r"(pair(0)), "r"(pair(1)),
-                 "r"(pair(2)), "r"(pair(3)) : "memory");
-  }
-  __syncwarp();
-  EACH(i, 8) rows[i] = *place(2 * i + lane / 16, lane % 16);
+DEVICE unsigned relu(unsigned pair) {
+  if (IS_BF16<T>) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+  else asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+  return pair;
 }
 
 // Ones in each half of a pair that is positive or NaN.
@@ -85,50 +16,86 @@ DEVICE unsigned mask_of(unsigned pair) {
   return pair;
 }
 
-DEVICE void make_tiles(const T* y, T* dz, float* sums, int rows, int columns, int tiles,
-                       int steps) {
-  int warp = __shfl_sync(WARP, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-  int column = 128 * blockIdx.x + 8 * (lane % 16);
-  for (int n = warp / 4, tile; (tile = blockIdx.y + n * gridDim.y) < tiles; n += 2) {
-    int first = 128 * tile + 16 * (warp % 4) + lane / 16;
-    int count = column < columns ? rows - first : 0;
-    i64 origin = i64(first) * columns + column;
-    uint4 outputs[2][8] = {};  // They arrive while the product is made.
-    EACH(half, 2) EACH(i, 8) if (int row = 64 * half + 2 * i; row < count)
-      outputs[half][i] = __ldcs(reinterpret_cast<const uint4*>(y + origin + row * columns));
-    float product[2][64];
-    multiply(product, n, steps, tile + gridDim.y >= tiles);
+// A bit for each of a thread's values in a tile of y, which says whether it passes the gradient.
+// Both products share out their tiles alike, so these go from a thread of one to that of the other.
+struct Signs {
+  Pack<unsigned, 4> words = {};
+
+  DEVICE static i64 place(const Factors& f, const Tile& tile) {
+    return i64(tile.row) * ((f.columns + 255) / 256 * 2) + tile.column + threadIdx.x % 128;
+  }
+
+  DEVICE void note(int half, int i, int r, unsigned pair) {
+    words.at[2 * half + i / 4] |= mask_of(pair) & 0x10001u << (i % 4 * 4 + r);
+  }
+
+  DEVICE unsigned mask(int half, int i, int r) const {
+    return (words.at[2 * half + i / 4] >> (i % 4 * 4 + r) & 0x10001u) * 0xffffu;
+  }
+};
+
+// y = relu(a b^T + bias). bias and signs may be null.
+TILED hidden_forward(const __grid_constant__ Factors f, const unsigned* bias, T* y, Signs* signs) {
+  take_turn();
+  each_tile<true>(f, [&](const Tile& tile) {
+    unsigned pairs[16] = {};
+    EACH(n, 16) if (bias && tile.column + 8 * n < f.columns)
+      pairs[n] = bias[tile.column / 2 + 4 * n + lane() % 4];
+    Sums sums;
+    multiply<true>(sums, f, tile);
+    Signs own;
     EACH(half, 2) {
-      Eight values[8];
-      as_rows(values, product[half]);
-      float totals[8] = {};
-      EACH(back, 8) {
-        int i = 7 - back;
-        auto [a, b, c, d] = outputs[half][i];
-        unsigned masks[4] = {mask_of(a), mask_of(b), mask_of(c), mask_of(d)};
-        EACH(r, 4) values[i].at[r] &= masks[r];
-        EACH(r, 4) EACH(j, 2) totals[2 * r + j] += half_of<T>(values[i].at[r], j);
-        if (int row = 64 * half + 2 * i; row < count) put(dz + origin + row * columns, values[i]);
-      }
-      EACH(i, 8) totals[i] = among_lanes<16, 32>(totals[i]);
-      if (lane < 16 && 64 * half < count)
-        store(sums + i64(first / 16 + 4 * half) * columns + column, totals);
+      EACH(i, 64) sums[half][i] += half_of<T>(pairs[i / 4], i % 2);
+      Band band(sums[half]);
+      EACH(i, 8) EACH(r, 4) band.at[i].at[r] = relu(band.at[i].at[r]);
+      write(y, f, tile, half, band);
+      if (signs) EACH(i, 8) EACH(r, 4) own.note(half, i, r, band.at[i].at[r]);
     }
+    if (signs) put(signs + Signs::place(f, tile), own.words);
+  });
+}
+
+// dz = a b, but 0 where `mask_at` gives zeros. totals (bands, columns) gets the column sums of each
+// band of 16 rows of dz, in the order of a generated kernel's.
+template <class Masks>
+DEVICE void make_gradient(const Factors& f, const Tile& tile, T* dz, float* totals, Masks mask_at) {
+  Sums sums;
+  multiply<false>(sums, f, tile);
+  EACH(half, 2) {
+    Band band(sums[half]);
+    float own[8] = {};
+    EACH(back, 8) EACH(r, 4) {
+      unsigned pair = band.at[7 - back].at[r] &= mask_at(half, 7 - back, r);
+      EACH(j, 2) own[2 * r + j] += half_of<T>(pair, j);
+    }
+    write(dz, f, tile, half, band);
+    EACH(i, 8) own[i] = among_lanes<16, 32>(own[i]);
+    int column = tile.column + 8 * lane();
+    if (lane() < 16 && column < f.columns && tile.band(half) < f.rows)
+      store(totals + i64(tile.band(half) / 16) * f.columns + column, own);
   }
 }
 
-KERNEL __launch_bounds__(384, 1)
-hidden_backward(const __grid_constant__ TensorMap dy, const __grid_constant__ TensorMap w,
-                const T* y, T* dz, float* sums, i64 rows, i64 terms, i64 columns) {
+TILED hidden_backward(const __grid_constant__ Factors f, const T* y, T* dz, float* totals) {
   take_turn();
-  int tiles = (rows + 127) / 128, steps = (terms + 63) / 64;
-  if (int n = threadIdx.x; n < STAGES) shared->filled[n].open(1), shared->emptied[n].open(4);
-  __syncthreads();
-  if (__shfl_sync(WARP, threadIdx.x, 0) >= 256) {  // The third group gives up its registers.
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 256) fill_stages(dy, w, tiles, steps);
-  } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-    make_tiles(y, dz, sums, rows, columns, tiles, steps);
-  }
+  each_tile<false>(f, [&](const Tile& tile) {
+    unsigned pairs[2][8][4] = {};
+    EACH(half, 2) each_piece(f, tile, half, [&](int i, i64 place) {
+      uint4 piece = __ldcs(reinterpret_cast<const uint4*>(y + place));
+      memcpy(pairs[half][i], &piece, sizeof piece);
+    });
+    auto mask_at = [&](int half, int i, int r) { return mask_of(pairs[half][i][r]); };
+    make_gradient(f, tile, dz, totals, mask_at);
+  });
+}
+
+// The same from y's signs, which are a sixteenth as much to read.
+TILED hidden_backward_by_signs(const __grid_constant__ Factors f, const Signs* signs, T* dz,
+                               float* totals) {
+  take_turn();
+  each_tile<false>(f, [&](const Tile& tile) {
+    Signs own = signs[Signs::place(f, tile)];
+    auto mask_at = [&](int half, int i, int r) { return own.mask(half, i, r); };
+    make_gradient(f, tile, dz, totals, mask_at);
+  });
 }

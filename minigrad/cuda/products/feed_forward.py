@@ -1,61 +1,47 @@
-"""The gradient of a hidden layer: on Hopper, a product, a ReLU's mask and sums in one kernel."""
-
-import ctypes
-from functools import lru_cache
-
-from cuda.bindings import driver
+"""A hidden layer on Hopper: each of its two products does the ReLU's work too."""
 
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import HALVES, float32
-from minigrad.backend.kernels import BAND
+from minigrad.backend.dtypes import DType, float32, int32
+from minigrad.backend.kernels import BAND, MOST_TERMS
+from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import Unneeded, replaces
 from minigrad.cuda.copies import dense
-from minigrad.cuda.launching import (
-    by_value,
-    ceil_div,
-    compute_capability,
-    empty,
-    multiprocessors,
-    program,
-)
+from minigrad.cuda.launching import ceil_div, empty
+from minigrad.cuda.products.tiled import TILE, can_tile, launch_tiled
 
-STAGES = 5
-SHARED_BYTES = (STAGES + 1) * 2**15 + 1024  # the size of `Shared` in feed_forward.cu
+FILE = "products/feed_forward"
+
+
+def suits_hidden_forward(rows: int, terms: int, columns: int, dtype: DType) -> bool:
+    """With fewer results or longer sums, cuBLASLt's choice of tiles wins."""
+    return rows * columns >= 2**22 and terms <= MOST_TERMS and can_tile(rows, terms, columns, dtype)
+
+
+def hidden_forward(
+    x: Array, weight: Array, bias: Array | None, signs: Array | None = None
+) -> Array:
+    hidden = empty((len(x), len(weight)), x.dtype)
+    launch_tiled(FILE, "hidden_forward", x, weight, len(weight), dense(bias), hidden, signs)
+    return hidden
+
+
+def hidden_and_signs(x: Array, weight: Array, bias: Array | None = None) -> tuple[Array, Array]:
+    signs = empty(shape_of_signs(len(x), len(weight)), int32)
+    return hidden_forward(x, weight, bias, signs), signs
+
+
+def shape_of_signs(rows: int, columns: int) -> Ints:
+    """A bit for each value of the tiles, which come in pairs."""
+    return ceil_div(rows, TILE), 2 * ceil_div(columns, 2 * TILE), TILE * TILE // 32
 
 
 @replaces("hidden_backward")
 def hidden_backward(dy: Array, weight: Array, hidden: Array) -> tuple[Array, Array]:
+    """`hidden` may be its signs."""
     (rows, terms), columns = dy.shape, weight.shape[1]
-    fits = 0 < rows < 2**30 and all(0 < n < 2**23 and n % 8 == 0 for n in (terms, columns))
-    if not fits or dy.dtype not in HALVES or compute_capability() != 90:
+    if not can_tile(rows, terms, columns, dy.dtype):
         raise Unneeded("the kernel is for 16 bits on Hopper")
-    across = ceil_div(columns, 128)
-    down = min(max(multiprocessors() // across, 1), ceil_div(rows, 128))
-    dz, sums = empty(hidden.shape, dy.dtype), empty((ceil_div(rows, BAND), columns), float32)
-    dy, weight = dense(dy), dense(weight)
-    maps = [_tensor_map(x.data.ptr, *x.shape) for x in (dy, weight)]
-    arguments = *maps, dense(hidden), dz, sums, rows, terms, columns
-    kernels = program("products/feed_forward", T=dy.dtype, STAGES=STAGES)
-    kernels.launch("hidden_backward", (across, down), 384, *arguments, shared=SHARED_BYTES)
+    dz, sums = empty((rows, columns), dy.dtype), empty((ceil_div(rows, BAND), columns), float32)
+    name = "hidden_backward_by_signs" if hidden.dtype == int32 else "hidden_backward"
+    launch_tiled(FILE, name, dy, weight, columns, dense(hidden), dz, sums)
     return dz, sums
-
-
-@lru_cache(maxsize=256)
-def _tensor_map(address: int, rows: int, columns: int) -> Array:
-    """For a dense matrix of 16-bit values that is fetched in the Boxes of hopper.cuh."""
-    status, encoded = driver.cuTensorMapEncodeTiled(
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        2,
-        address,
-        [driver.cuuint64_t(columns), driver.cuuint64_t(rows)],
-        [driver.cuuint64_t(2 * columns)],  # bytes from row to row
-        [driver.cuuint32_t(64)] * 2,  # a box's sides
-        [driver.cuuint32_t(1)] * 2,  # steps between its elements
-        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
-        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-    )
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"cuTensorMapEncodeTiled failed for ({rows}, {columns}): {status.name}")
-    return by_value("128s", ctypes.string_at(encoded.getPtr(), 128))

@@ -13,6 +13,7 @@ from minigrad.backend.replacements import Declined, replaces
 from minigrad.cuda.copies import convert, dense
 from minigrad.cuda.launching import empty, pack_size, program
 from minigrad.cuda.libraries.cublaslt import Layout, Plan
+from minigrad.cuda.products.feed_forward import hidden_forward, suits_hidden_forward
 
 
 @replaces("product_forward")
@@ -27,6 +28,9 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
         y[...] = 0 if addend is None else addend
         return cupy.maximum(y, y.dtype.type(0), out=y) if relu else y
     bias, matrix = (addend, None) if addend is not None and addend.ndim == 1 else (None, addend)
+    is_layer = relu and matrix is None and a.dtype == dtype
+    if is_layer and suits_hidden_forward(shape[0], len(b), shape[1], dtype):
+        return hidden_forward(a, b.T, bias)
     plan, count = _chosen(a, b, dtype, bias is not None, relu)
     if plan is None:  # The strides of one do not suit.
         a, b = (x if _suits(x) else convert(x, x.dtype) for x in (a, b))

@@ -1,11 +1,13 @@
 // Counter-based random numbers, and dropout. Specialised by T and Real, which only dropout uses.
 // A key is (seed, draws). Thread i's numbers depend on the key and i alone.
 
-// Philox4x32-10 (Salmon et al., 2011): 128 random bits for each counter.
+// Philox4x32 (Salmon et al., 2011): 128 random bits for each counter. They recommend 10 rounds, and
+// find that 7 pass BigCrush, which will do for dropout.
+template <int ROUNDS = 10>
 DEVICE uint4 philox(const i64* key, i64 counter) {
   unsigned k0 = key[0], k1 = key[0] >> 32;
   uint4 x = {unsigned(counter), unsigned(counter >> 32), unsigned(key[1]), unsigned(key[1] >> 32)};
-  EACH(round, 10) {
+  EACH(round, ROUNDS) {
     unsigned long long a = 0xD2511F53ull * x.x, b = 0xCD9E8D57ull * x.z;
     x = {unsigned(b >> 32) ^ x.y ^ k0, unsigned(b), unsigned(a >> 32) ^ x.w ^ k1, unsigned(a)};
     k0 += 0x9E3779B9u, k1 += 0xBB67AE85u;
@@ -52,13 +54,13 @@ KERNEL random_bits(i64* state, unsigned* words, i64 count, i64 threshold) {
   __syncthreads();
   i64 thread = thread_in_grid();
   if (4 * thread >= count) return;
-  uint4 spare = philox(key, 9 * thread + 8);
+  uint4 spare = philox<7>(key, 9 * thread + 8);
   unsigned lows[4] = {spare.x, spare.y, spare.z, spare.w};
   EACH(word, 4) {
     // The high bytes of 32 numbers are compared side by side, from the lowest bit to the highest.
     unsigned above = 0, reaches = ~0u;
     EACH(group, 2) {
-      uint4 x = philox(key, 9 * thread + 2 * word + group);
+      uint4 x = philox<7>(key, 9 * thread + 2 * word + group);
       unsigned draws[4] = {x.x, x.y, x.z, x.w};
       EACH(i, 4) {
         bool one = threshold >> 8 + 4 * group + i & 1;

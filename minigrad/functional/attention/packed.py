@@ -22,6 +22,7 @@ from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.indexing.embedding import take_rows
 from minigrad.functional.indexing.subscripts import Unslice
 from minigrad.functional.normalization.softmax import softmax_backward
+from minigrad.functional.products.matmul import band_sums
 from minigrad.functional.random.dropout import draw_bits, survivor_scale, unpack
 from minigrad.functional.sequences.lengths import Mask, Sequences
 from minigrad.functional.shape.cat_split import cat
@@ -82,7 +83,7 @@ class PackedAttention(Function):
     def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
         q, k, v, bias, how, y, kept = ctx.saved_tensors
         with_dbias = ctx.needs_input_grad[3]
-        dq, dk, dv, dbias = attention_backward(dy, q, k, v, bias, how, y, kept, with_dbias)
+        dq, dk, dv, dbias = attention_backward(dy, q, k, v, bias, how, y, kept, with_dbias, ())
         if dk.shape != k.shape:  # They have a head for each of the queries'.
             dk, dv = (x.unflatten(1, (k.shape[1], -1)).sum(2) for x in (dk, dv))
         return dq, dk, dv, dbias, None
@@ -108,7 +109,12 @@ def attention_backward(
     y: Variable,
     kept: Any,
     with_dbias: bool,
-) -> tuple[Variable, Variable, Variable, Variable | None]:
+    summed: tuple[int, ...],
+) -> tuple[Any, ...]:
+    """The gradients of q, k, v and the bias, and then the `band_sums` of those that are `summed`.
+
+    A routine may put several gradients side by side. The first one's sums then cover them all.
+    """
     usable = isinstance(kept, Kept) and not mode.grad_enabled  # they are outside the graph
     blocks: list[Block] = kept.blocks if usable else _blocks(q, k, v, bias, how)
     queries, keys = [b.query_rows for b in blocks], [b.key_rows for b in blocks]
@@ -123,7 +129,8 @@ def attention_backward(
         dqs.append(dscores @ b.K)
         dks.append(dscores.mT @ b.Q)
         dvs.append(b.dropped.mT @ dY)
-    return _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v), dbias
+    gradients = _pack(dqs, queries, q), _pack(dks, keys, k), _pack(dvs, keys, v)
+    return *gradients, dbias, *[band_sums(gradients[n].flatten(1)) for n in summed]
 
 
 def _blocks(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.function import Addend, Context, Function
+from minigrad.autograd.function import Addend, Context, Function, needs_no_node
 from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable, wrap
@@ -46,11 +46,12 @@ class _Rows(Addend):
         return reshaped(AddRows.apply(self.values, self.index, self.count), self.shape)
 
     def added_to(self, total: Variable | None, in_place: bool) -> Variable:
-        """Either way gives the same bits, as a sum that includes `dense` has no negative zeros."""
+        """The bits are those of `total + dense()`, which has no negative zeros."""
         if total is None:
             return self.dense()
-        if not (in_place and total.is_contiguous()):
+        if not total.is_contiguous():
             return total + self.dense()
+        total = total if in_place else total + 0
         rows = reshaped(total, (self.count, *self.values.raw_array.shape[1:]))
         add_rows_into(rows, self.index, self.values, True)
         return total
@@ -85,7 +86,8 @@ class AddRowsTo(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, Variable | None, None]:
-        return dy, TakeRows.apply(dy, *ctx.saved_tensors) if ctx.needs_input_grad[1] else None, None
+        take = take_rows_forward if needs_no_node() else TakeRows.apply
+        return dy, take(dy, *ctx.saved_tensors) if ctx.needs_input_grad[1] else None, None
 
 
 class AddRowsInto(AddRowsTo):

@@ -1,15 +1,14 @@
-"""Cross-entropy from logits, and from the hidden states that the logits are a product of."""
+"""Cross-entropy from logits."""
 
-import math
 from typing import Any, NamedTuple
 
-from minigrad.autograd.engine import grad
 from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
-from minigrad.autograd.variable import Variable
-from minigrad.backend.dtypes import int64, widened
+from minigrad.autograd.variable import Variable, wrap
+from minigrad.backend.dtypes import int64
 from minigrad.backend.errors import ArgumentError
+from minigrad.backend.layouts import is_only_view, strided
 from minigrad.functional.arguments import (
     check_floats,
     check_integers,
@@ -17,25 +16,13 @@ from minigrad.functional.arguments import (
     check_shape,
     check_variables,
 )
-from minigrad.functional.casting import cast, lower, widen
+from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.indexing.embedding import check_range
 from minigrad.functional.losses.older_keywords import with_older_keywords
-from minigrad.functional.products.matmul import (
-    Linear,
-    bias_backward,
-    check_linear,
-    lowered_parameters,
-    needs_padding,
-    padded_operands,
-    product_forward,
-)
 from minigrad.functional.shape.cat_split import cat
 from minigrad.functional.shape.views import as_rows
-
-LOGITS_AT_ONCE = 2**27  # few enough to take little memory, and enough for efficient products
-LOGITS_ON_A_CPU = 2**21  # larger temporaries would each be fetched from the system, page by page
 
 
 class Labelling(NamedTuple):
@@ -69,8 +56,9 @@ def loss_and_slope(
 
 @replaceable
 def cross_entropy_backward(
-    logits: Variable, labels: Variable, labelling: Labelling, dlosses: Variable
+    logits: Variable, labels: Variable, labelling: Labelling, dlosses: Variable, is_spare: bool
 ) -> Variable:
+    """The result may take the memory of the logits if that `is_spare`."""
     _, slope = loss_and_slope(logits, labels, labelling, True)
     return _scaled(slope, labels, labelling, dlosses)
 
@@ -92,66 +80,24 @@ class CrossEntropy(Function):
     @staticmethod
     def backward(ctx: Context, dlosses: Variable) -> tuple[Variable, None, None]:
         logits, labels, labelling, slope = ctx.saved_tensors
-        if slope is None or mode.grad_enabled:  # the saved slope is outside the graph
-            return cross_entropy_backward(logits, labels, labelling, dlosses), None, None
-        return _scaled(slope, labels, labelling, dlosses), None, None
+        if slope is not None and not mode.grad_enabled:  # the saved slope is outside the graph
+            return _scaled(slope, labels, labelling, dlosses), None, None
+        is_spare = False
+        if logits.is_cuda and not (ctx.node_is_retained or mode.grad_enabled or _is_recorded()):
+            # Logits are often a step's largest array. Let go of them, and see who else holds them.
+            ctx.node_saved, logits = None, _bare(logits)
+            is_spare = is_only_view(logits.raw_array)
+        return cross_entropy_backward(logits, labels, labelling, dlosses, is_spare), None, None
 
 
-class LinearCrossEntropy(Function):
-    """The summed loss of the logits x W^T + bias, taken some rows at a time.
-
-    Forward turns each block of logits into gradients at once, so that none has to be kept.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Context,
-        x: Variable,
-        weight: Variable,
-        bias: Variable | None,
-        labels: Variable,
-        labelling: Labelling,
-    ) -> Variable:
-        needs_x, needs_weight, needs_bias = needs = ctx.needs_input_grad[:3]
-        lowered, shift = lowered_parameters(weight, bias, x.dtype)
-        rows = _rows_at_once(weight)
-        losses, dxs, dweight, dbias = [], [], None, None
-        for block, its_labels in zip(x.split(rows), labels.split(rows), strict=True):
-            logits = product_forward(block, lowered.mT, x.dtype, shift, False)
-            loss, slope = loss_and_slope(logits, its_labels, labelling, any(needs))
-            losses.append(loss)
-            if slope is None:
-                continue
-            if needs_x:
-                dxs.append(product_forward(slope, lowered, x.dtype, None, False))
-            if needs_weight:
-                dweight = product_forward(slope.mT, block, widened(x.dtype), dweight, False)
-            if needs_bias:
-                dbias = bias_backward(slope) + (0 if dbias is None else dbias)
-        gradients = cat(dxs) if needs_x else None, dweight, dbias
-        ctx.save_for_backward(x, weight, bias, labels, labelling, *gradients)
-        return cat(losses).sum()
-
-    @staticmethod
-    def backward(ctx: Context, dloss: Variable) -> tuple[Variable | None, ...]:
-        x, weight, bias, labels, labelling, *gradients = ctx.saved_tensors
-        if mode.grad_enabled:  # the saved gradients are outside the graph
-            inputs: list[Any] = [None if v is None else v.clone() for v in (x, weight, bias)]
-            loss = CrossEntropy.apply(Linear.apply(*inputs, False), labels, labelling).sum()
-            gradients = [
-                None if g is None else grad(loss, v, create_graph=True)[0]
-                for v, g in zip(inputs, gradients, strict=True)
-            ]
-        dloss = where((labels != labelling.ignore_index).any(), dloss, 0)
-        return *[None if g is None else g * dloss for g in gradients], None, None
+def _is_recorded() -> bool:
+    """A replay finds its spare memory by itself."""
+    return mode.trace is not None and mode.trace.is_recording()
 
 
-def _rows_at_once(weight: Variable) -> int:
-    """A power of two. Each block adds to all of the weight's gradient, so none is much smaller."""
-    logits = LOGITS_AT_ONCE * (2 if 8 * weight.numel() > LOGITS_AT_ONCE else 1)
-    if not weight.is_cuda:
-        logits = min(logits, max(LOGITS_ON_A_CPU, weight.numel()))
-    return 2 ** max(round(math.log2(logits / len(weight))), 0)
+def _bare(x: Variable) -> Variable:
+    """A view that keeps the memory alive, but no Variable or array that it came from."""
+    return wrap(strided(x.raw_array, x.raw_array.shape, x.raw_array.strides))
 
 
 @with_older_keywords
@@ -172,7 +118,7 @@ def cross_entropy(
     name = "cross_entropy"
     check_floats(name, input, weight)
     check_variables(name, input, target)
-    _check_options(name, reduction, label_smoothing)
+    check_options(name, reduction, label_smoothing)
     if input.ndim == 0:
         raise ArgumentError(f"{name}: the logits need an axis of classes")
     axis = min(input.ndim - 1, 1)
@@ -182,7 +128,7 @@ def cross_entropy(
         check_shape(name, "a target of probabilities", target, input.shape)
         losses = _against(logits, _classes_last(target, axis), weight, label_smoothing)
         return _reduced(losses, reduction, losses.numel())
-    labels = _labels(name, target, logits.shape[:-1], classes, ignore_index)
+    labels = checked_labels(name, target, logits.shape[:-1], classes, ignore_index)
     if weight is not None:
         counted = target != ignore_index
         chosen = (target.unsqueeze(-1) == arange(classes, device=target.device)).to(logits.dtype)
@@ -195,39 +141,6 @@ def cross_entropy(
     )
     count = (labels != ignore_index).sum() if reduction == "mean" else 1
     return _reduced(losses.reshape(target.shape), reduction, count)
-
-
-def linear_cross_entropy(
-    input: Variable,
-    linear_weight: Variable,
-    target: Variable,
-    *,
-    linear_bias: Variable | None = None,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Variable:
-    """The cross-entropy of `linear(input, linear_weight, linear_bias)`, with a label for each row.
-
-    Shapes: input (..., D), linear_weight (V, D), target (...). Unless `reduction` is "none", the
-    logits never exist all at once.
-    """
-    name = "linear_cross_entropy"
-    check_linear(name, input, linear_weight, linear_bias)
-    check_variables(name, input, target)
-    _check_options(name, reduction, label_smoothing)
-    labels = _labels(name, target, input.shape[:-1], len(linear_weight), ignore_index)
-    x, labelling = (
-        as_rows(lower(input)),
-        Labelling(ignore_index, label_smoothing, len(linear_weight)),
-    )
-    if needs_padding(x, linear_weight):
-        x, linear_weight, linear_bias = padded_operands(x, linear_weight, linear_bias)
-    if reduction == "none":
-        logits = Linear.apply(x, linear_weight, linear_bias, False)
-        return CrossEntropy.apply(logits, labels, labelling).reshape(target.shape)
-    total = LinearCrossEntropy.apply(x, linear_weight, linear_bias, labels, labelling)
-    return total if reduction == "sum" else total / (labels != ignore_index).sum()
 
 
 def _classes_last(x: Variable, axis: int) -> Variable:
@@ -245,7 +158,7 @@ def _against(
     return -(target * where(impossible, 0, log_p)).sum(-1)
 
 
-def _labels(
+def checked_labels(
     name: str, target: Variable, shape: tuple[int, ...], classes: int, ignore_index: int
 ) -> Variable:
     check_integers(name, "labels", target)
@@ -257,7 +170,7 @@ def _labels(
     return labels
 
 
-def _check_options(name: str, reduction: str, label_smoothing: float) -> None:
+def check_options(name: str, reduction: str, label_smoothing: float) -> None:
     check_probability(name, "label_smoothing", label_smoothing)
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"{name}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}")

@@ -59,4 +59,6 @@ def _along(name: str, x: Variable, dim: int | None, dtype: DType | None, log: bo
     axis = axis_of(name, dim, x.ndim)
     if x.numel() == 0:
         return x.clone()
+    if axis >= x.ndim - 1:
+        return Softmax.apply(x, log)
     return Softmax.apply(x.transpose(axis, -1), log).transpose(axis, -1)

@@ -17,6 +17,7 @@ SPECIALISATIONS |= {
         heads(bfloat16, 128, 256, STAGE=64, DROPOUT=True, BIAS=False, GROUP=1),
     ],
     "losses/cross_entropy": each_float(PACK=8, TEAM=256, HELD=4, PADDED=True),
+    "losses/exponentials": [{"T": bfloat16, "STAGES": 5}],
     "losses/r_drop": each_float(PACK=8, TEAM=128),
     "products/relu_nans": [{**types, "Y": types["T"], "PACK": 2} for types in FLOATS],
     "codegen/generated": [
@@ -47,4 +48,4 @@ SPECIALISATIONS |= {
     "optim/adam": each_float(TENSORS=64, CHUNK=8192),
 }
 OLDEST["attention/packed"] = 80  # before that, its launcher leaves the work to the formula
-OLDEST["products/feed_forward"] = 90
+OLDEST["products/feed_forward"] = OLDEST["losses/exponentials"] = 90

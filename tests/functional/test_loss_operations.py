@@ -65,12 +65,12 @@ def test_linear_cross_entropy_in_blocks_equals_the_whole(monkeypatch):
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.2])
 @pytest.mark.parametrize("trained", [[0], [1], [0, 1]])
-def test_linear_cross_entropy_from_terms_equals_the_whole(smoothing, trained, monkeypatch):
+def test_linear_cross_entropy_from_exponentials_equals_the_whole(smoothing, trained, monkeypatch):
     x, w = operands = [mg.randn(rows, 3, dtype=mg.float64) for rows in (7, 5)]
     leaves = [operands[n].requires_grad_() for n in trained]
     labels = mg.tensor([0, 4, -100, 2, 2, 1, 3])
     monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 10)
-    monkeypatch.setattr(linear_cross_entropy, "_has_kernel_for_terms", lambda *given: True)
+    monkeypatch.setattr(linear_cross_entropy, "_has_kernel", lambda *given: True)
     blocks = F.linear_cross_entropy(x, w, labels, label_smoothing=smoothing)
     whole = F.cross_entropy(F.linear(x, w), labels, label_smoothing=smoothing)
     for ours, theirs in zip(*[(y, *mg.grad(y, leaves)) for y in (blocks, whole)], strict=True):

@@ -267,16 +267,16 @@ def test_cross_entropies(agree, classes, dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-@pytest.mark.parametrize("offset", [0, 150, -150])
+@pytest.mark.parametrize(("offset", "spread"), [(0, 3), (150, 3), (-150, 3), (0, 30)])
 @pytest.mark.parametrize(
     ("rows", "width", "classes"), [(1, 8, 8), (700, 101, 1003), (301, 136, 33_000), (5000, 64, 264)]
 )
 def test_cross_entropy_from_exponentials(
-    agree, rows, width, classes, offset, smoothing, monkeypatch
+    agree, rows, width, classes, offset, spread, smoothing, monkeypatch
 ):
     monkeypatch.setattr(linear_cross_entropy, "FEWEST_LOGITS", 0)
     monkeypatch.setattr(linear_cross_entropy, "LOGITS_AT_ONCE", 2048 * classes)
-    x, weight = randn(rows, width).detach(), randn(classes, width).detach() * 3 / width**0.5
+    x, weight = randn(rows, width).detach(), randn(classes, width).detach() * spread / width**0.5
     x[:, 0], weight[:, 0] = 0, 1
     x[::3, 0] = offset  # too far out for exp
     labels = integers(classes, rows)
@@ -290,7 +290,7 @@ def test_cross_entropy_from_exponentials(
     with replacements.observe() as calls:
         agree(loss, *[v.bfloat16().requires_grad_() for v in (x, weight)])
     is_hopper = mg.cuda.get_device_capability() == (9, 0)
-    assert (replacements.Call("softmax_terms", None) in calls) == is_hopper
+    assert (replacements.Call("loss_and_factored_slope", None) in calls) == is_hopper
 
 
 def test_a_sure_rows_tiny_loss_keeps_its_digits(monkeypatch):
@@ -317,6 +317,11 @@ def test_eager_logits_are_overwritten_only_if_nobody_holds_them(holder):
         assert mg.equal(mg.grad(loss, x, retain_graph=holder == "graph")[0], expected)
     assert (arrived[0] == place) == (holder == "nobody")
     assert held is None or held[-1].tolist() == twice[-1].tolist()
+
+
+def test_cross_entropy_of_no_rows_has_a_gradient():
+    x = randn(0, 5)
+    assert mg.grad(F.cross_entropy(x * 2, integers(5, 0), reduction="sum"), x)[0].shape == (0, 5)
 
 
 class Noted(mg.Function):

@@ -118,11 +118,11 @@ def _fused(product: Call, reader: Map, numbers: Sequence[Any]) -> Call | None:
 
 
 def _band_sums_of(y: View, operations: Sequence[Operation], uses: Uses) -> Reduce | None:
-    """The first step of a bias's gradient, over all the rows in which y's begin."""
-    size = y.dtype.itemsize
+    """The first step of a bias's gradient, for y and any columns that lie to the right of it."""
+    columns = y.strides[0] // y.dtype.itemsize
     for place, x in uses.readers[y.buffer]:
         if isinstance(op := operations[place], Reduce) and op.function == "sum":
-            is_banded = x.shape == (y.shape[0] / BAND, BAND, y.strides[0] // size)
+            is_banded = x.shape[1:] == (BAND, columns) and op.count == y.shape[0] * columns
             is_alone = len(uses.writers[op.output.buffer]) == len(uses.writers[y.buffer]) == 1
             is_same = (x.offset, x.dtype, op.output.dtype) == (y.offset, y.dtype, float32)
             if is_banded and is_alone and is_same:
@@ -133,7 +133,10 @@ def _band_sums_of(y: View, operations: Sequence[Operation], uses: Uses) -> Reduc
 def _attention_with_sums(
     call: Call, operations: Sequence[Operation], uses: Uses
 ) -> dict[Operation, Call | None]:
-    """The changes that have attention's backward pass sum its gradients for a bias."""
+    """The changes that have attention's backward pass sum its gradients for a bias.
+
+    Its last argument says which of dq, dk and dv to sum, and the sums follow its four gradients.
+    """
     found = {
         n: sums
         for n, y in call.results.items()

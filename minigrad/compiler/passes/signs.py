@@ -37,7 +37,7 @@ def with_signs(operations: Sequence[Operation]) -> list[Operation]:
                 name=f"{RELU.name} and its signs", run=on_arrays(kernels.hidden_and_signs)
             )
             changed[relu] = replace(relu, primitive=both, results=relu.results | {1: signs})
-        by_signs = op.primitive._replace(run=on_arrays(kernels.hidden_backward))
+        by_signs = op.primitive._replace(run=on_arrays(kernels.hidden_backward_by_signs))
         inputs = *op.inputs[:2], changed[relu].results[1]
         changed[op] = replace(op, primitive=by_signs, inputs=inputs)
     return [changed.get(op, op) for op in operations]

@@ -37,11 +37,17 @@ def shape_of_signs(rows: int, columns: int) -> Ints:
 
 @replaces("hidden_backward")
 def hidden_backward(dy: Array, weight: Array, hidden: Array) -> tuple[Array, Array]:
-    """`hidden` may be its signs."""
-    (rows, terms), columns = dy.shape, weight.shape[1]
-    if not can_tile(rows, terms, columns, dy.dtype):
+    if not can_tile(len(dy), dy.shape[1], weight.shape[1], dy.dtype):
         raise Unneeded("the kernel is for 16 bits on Hopper")
+    return _backward("hidden_backward", dy, weight, dense(hidden))
+
+
+def hidden_backward_by_signs(dy: Array, weight: Array, signs: Array) -> tuple[Array, Array]:
+    return _backward("hidden_backward_by_signs", dy, weight, signs)
+
+
+def _backward(name: str, dy: Array, weight: Array, mask: Array) -> tuple[Array, Array]:
+    rows, columns = len(dy), weight.shape[1]
     dz, sums = empty((rows, columns), dy.dtype), empty((ceil_div(rows, BAND), columns), float32)
-    name = "hidden_backward_by_signs" if hidden.dtype == int32 else "hidden_backward"
-    launch_tiled(FILE, name, dy, weight, columns, dense(hidden), dz, sums)
+    launch_tiled(FILE, name, dy, weight, columns, mask, dz, sums)
     return dz, sums

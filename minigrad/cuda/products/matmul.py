@@ -28,7 +28,7 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
         y[...] = 0 if addend is None else addend
         return cupy.maximum(y, y.dtype.type(0), out=y) if relu else y
     bias, matrix = (addend, None) if addend is not None and addend.ndim == 1 else (None, addend)
-    is_layer = relu and matrix is None and a.dtype == dtype
+    is_layer = relu and matrix is None and a.ndim == 2 and a.dtype == dtype
     if is_layer and suits_hidden_forward(shape[0], len(b), shape[1], dtype):
         return hidden_forward(a, b.T, bias)
     plan, count = _chosen(a, b, dtype, bias is not None, relu)

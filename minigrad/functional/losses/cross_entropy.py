@@ -84,7 +84,7 @@ class CrossEntropy(Function):
             return _scaled(slope, labels, labelling, dlosses), None, None
         is_spare = False
         if logits.is_cuda and not (ctx.node_is_retained or mode.grad_enabled or _is_recorded()):
-            # Logits are often a step's largest array. Let go of them, and see who else holds them.
+            # Logits are often a step's largest array. Drop our references, and see if any is left.
             ctx.node_saved, logits = None, _bare(logits)
             is_spare = is_only_view(logits.raw_array)
         return cross_entropy_backward(logits, labels, labelling, dlosses, is_spare), None, None

@@ -61,8 +61,8 @@ class LinearCrossEntropy(Function):
     ) -> Variable:
         needs = ctx.needs_input_grad[:3]
         lowered, shift = lowered_parameters(weight, bias, x.dtype)
-        if bias is None and _has_kernel_for_terms(x, weight):
-            loss, *gradients = _from_terms(x, lowered, labels, labelling, needs)
+        if bias is None and _has_kernel(x, weight):
+            loss, *gradients = _from_exponentials(x, lowered, labels, labelling, needs)
         else:
             loss, *gradients = _from_logits(x, lowered, shift, labels, labelling, needs)
         ctx.save_for_backward(x, weight, bias, labels, labelling, *gradients)
@@ -107,7 +107,7 @@ def _from_logits(
     return cat(losses).sum(), cat(dxs) if needs[0] else None, dweight, dbias
 
 
-def _from_terms(
+def _from_exponentials(
     x: Variable, weight: Variable, labels: Variable, labelling: Labelling, needs: tuple[bool, ...]
 ) -> Results:
     """The same, with no pass over the logits.
@@ -115,19 +115,20 @@ def _from_terms(
     A row's factor goes on its hidden state and its gradient, which are far shorter. The part of
     the target that is spread over all classes needs only the sum of the weight's rows.
     """
-    rows = _rows_for(2 * LOGITS_AT_ONCE, weight)  # Its cards have the memory.
+    rows = _rows_for(2 * LOGITS_AT_ONCE, weight)  # Hopper has memory to spare.
     losses, factors, dxs, dweight = [], [], [], None
     for block, its_labels in zip(x.split(rows), labels.split(rows), strict=True):
-        loss, terms, factor = softmax_terms(block, weight, its_labels, labelling)
+        loss, unscaled, factor = loss_and_factored_slope(block, weight, its_labels, labelling)
         losses.append(loss)
         factors.append(factor)
         if needs[0]:
-            dxs.append(product_forward(terms, weight, x.dtype, None, False))
+            dxs.append(product_forward(unscaled, weight, x.dtype, None, False))
         if needs[1]:
             scaled = cast(block * factor, x.dtype)
-            dweight = product_forward(terms.mT, scaled, widened(x.dtype), dweight, False)
-        del terms  # before the next block's are made
-    loss, dx = cat(losses).sum(), cat(dxs) * cat(factors) if needs[0] else None
+            dweight = product_forward(unscaled.mT, scaled, widened(x.dtype), dweight, False)
+        del unscaled  # before the next block's is made
+    loss = cat(losses).sum()
+    dx = cat(dxs) * cat(factors) if needs[0] else None
     counted = (labels != labelling.ignore_index).unsqueeze(1)
     if spread := labelling.smoothing / labelling.classes:
         weight_sum = reduced("sum", weight, (0,)) * spread
@@ -139,13 +140,13 @@ def _from_terms(
 
 
 @replaceable
-def softmax_terms(
+def loss_and_factored_slope(
     x: Variable, weight: Variable, labels: Variable, labelling: Labelling
 ) -> tuple[Variable, Variable, Variable]:
     """`loss_and_slope` of x W^T, as if the target lacked its smoothing / V everywhere.
 
     That is each row's log(sum(exp(logits))) - (1 - smoothing) logit of its label, and the gradient
-    of this as terms (N, V) times factors (N, 1). An ignored row has loss and factor 0.
+    of this as a matrix (N, V) times factors (N, 1). An ignored row has loss and factor 0.
     """
     ignore_index, smoothing, classes = labelling
     logits = product_forward(x, weight.mT, widened(x.dtype), None, False)
@@ -153,11 +154,11 @@ def softmax_terms(
     counted = labels != ignore_index
     losses = losses + where(counted, smoothing * logits[:, :classes].mean(1), 0)
     assert slope is not None
-    terms = cast(slope + smoothing / classes, x.dtype)
-    return losses, terms, cast(counted.unsqueeze(1), logits.dtype)
+    unscaled = cast(slope + smoothing / classes, x.dtype)
+    return losses, unscaled, cast(counted.unsqueeze(1), logits.dtype)
 
 
-def _has_kernel_for_terms(x: Variable, weight: Variable) -> bool:
+def _has_kernel(x: Variable, weight: Variable) -> bool:
     is_large = len(x) * len(weight) >= FEWEST_LOGITS and x.shape[1] <= MOST_TERMS
     is_even = len(weight) % 8 == 0 and x.shape[1] % 8 == 0
     return x.is_cuda and x.dtype == bfloat16 and is_large and is_even and compute_capability() == 90

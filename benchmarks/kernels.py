@@ -18,7 +18,8 @@ PARTS = {  # A kernel belongs to the first part that matches its name.
     "attention": "attention|sdpa",
     "norms": "layer_norm|batch_norm|^(sum|finish)_(statistics|gradients)",
     "update": "^(adam|sgd|count_steps|sum_squares)",
-    "products": "hidden|exponentials|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|[wd]grad|fprop|convolve",
+    "products": "hidden|exponentials|nvjet|gemm|cutlass|cublas|cudnn|xmma|splitK|[wd]grad|fprop"
+    "|convolve",
     "other": "",
 }
 

@@ -131,9 +131,8 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
-    for place in primitive.edits or ():
-        for x in [args[place]] if type(args[place]) is Variable else variables_in(args[place]):
-            x.raw_storage.count_edit()
+    for x in variables_in([args[place] for place in primitive.edits or ()]):
+        x.raw_storage.count_edit()
 
 
 def _primitive(

@@ -18,7 +18,7 @@ from minigrad.backend.layouts import Ints, memory_order, runs
 from minigrad.backend.symbols import Expression
 
 WIDEST_ROW = 8192  # A row this long fits in the registers of one block of threads.
-BAND = 16  # rows, whose columns one warp of a matrix product can sum as it stores them
+BAND = 16  # rows, whose columns one warp of a product or of attention can sum as it stores them
 MOST_TERMS = 2048  # In longer sums, cuBLASLt's lead over our products outweighs a pass over memory.
 FEWEST_IN_BANDS = 2**23  # values of a matrix, for a kernel to sum its bands on the way
 

@@ -76,7 +76,7 @@ class Recorder(Trace):
         return len(self._watcher.done)
 
     def allocated(self, x: Variable) -> None:
-        if not self.reach.obstacle:
+        if self.is_recording():
             self.tape.allocated(x)
 
     def compute(self, expression: Expression, inputs: Sequence[Any], outputs: list[Any]) -> None:
@@ -107,7 +107,7 @@ class Recorder(Trace):
         return y
 
     def constant(self, x: Variable) -> None:
-        if not self.reach.obstacle:
+        if self.is_recording():
             values = x.raw_array.copy(order="K")
             primitive = Primitive("constant", lambda: wrap(values.copy(order="K")), ())
             self._write(self.tape.add_call, primitive, (), x)
@@ -148,7 +148,7 @@ class Recorder(Trace):
     def joined(self, node: Context) -> None:
         # A checkpoint lets go of all its values, and another thread's edits would go unseen.
         with self._saved.lock:
-            if mode.replays and not self.reach.obstacle and threads.is_alone():
+            if mode.replays and self.is_recording() and threads.is_alone():
                 self._saved.lighten(node)
 
     def starting_backward(self, oldest: float) -> None:
@@ -162,7 +162,7 @@ class Recorder(Trace):
     def accepts_state(self, born: float) -> bool:
         if born > self.began:
             self.interrupt("it makes an optimizer")
-        return not self.reach.obstacle
+        return self.is_recording()
 
     def watch(self, owner: object, probe: Probe) -> None:
         if (key := (id(owner), probe.__name__)) not in self._watched:

@@ -9,13 +9,7 @@ from typing import Any
 from minigrad import nn, optim
 from minigrad.autograd import Variable
 from minigrad.autograd.modes import autocast, no_grad, using
-from minigrad.backend.devices import (
-    CPU,
-    Device,
-    as_device,
-    compute_capability,
-    count_gpus,
-)
+from minigrad.backend.devices import CPU, Device, as_device, compute_capability, count_gpus
 from minigrad.backend.dtypes import bfloat16, float16
 from minigrad.data.errors import InputError
 from minigrad.distributed.ranks import local_device, world

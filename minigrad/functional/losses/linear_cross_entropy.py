@@ -11,9 +11,7 @@ from minigrad.autograd.variable import Variable
 from minigrad.backend.devices import compute_capability
 from minigrad.backend.dtypes import bfloat16, widened
 from minigrad.backend.kernels import MOST_TERMS
-from minigrad.functional.arguments import (
-    check_variables,
-)
+from minigrad.functional.arguments import check_variables
 from minigrad.functional.casting import cast, lower
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.losses.cross_entropy import (

@@ -11,8 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 SIX = ["seq2seq", "gpt2", "llama", "vit", "resnet18", "lstm"]
 MODELS = [*SIX, "encoder", "convnext", "diffusion", "mixture"]
@@ -27,6 +30,7 @@ def measure(
             settings = {"PLAIN_FRAMEWORK": framework, "PLAIN_DEVICE": device}
             return subprocess.Popen(
                 [sys.executable, "-m", "benchmarks.plain.cell", name, folder],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | settings | {"CUPY_CACHE_DIR": str(Path(folder, name))},
@@ -40,12 +44,22 @@ def measure(
         warm = {key: start(*key) for key in cells if key[1] == "minigrad"}
         again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
         figures = {}
-        for key, cell in cells.items():
-            figures[key] = json.loads(cell.communicate(b"\n")[0] or b"{}")
-            if figures[key] and again.get(key):
-                figures[key]["warm_first_steps_s"] = again[key]["first_steps_s"]
-            print(*key, json.dumps(figures[key] or "failed"), flush=True)
+        for name in models:
+            take_turns([cells[name, kind] for kind in frameworks], 9 if name == "mixture" else 3)
+            for key in product([name], frameworks):
+                figures[key] = json.loads(cells[key].communicate()[0] or b"{}")
+                if figures[key] and again.get(key):
+                    figures[key]["warm_first_steps_s"] = again[key]["first_steps_s"]
+                print(*key, json.dumps(figures[key] or "failed"), flush=True)
         return figures
+
+
+def take_turns(cells: list[Any], rounds: int) -> None:
+    """The host's pace varies from minute to minute, so the frameworks' rounds alternate."""
+    for _, cell in product(range(rounds), cells):
+        with suppress(BrokenPipeError):  # It has failed, and will give no figures.
+            cell.stdin.write(b"\n")
+            cell.stdout.readline()
 
 
 def ratios(ours: dict[str, float], theirs: dict[str, float]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """One model under one framework: `python -m benchmarks.plain.cell MODEL FOLDER`.
 
-It compiles, says so by a file in the folder, and is timed when a line arrives on standard input.
-If none does, it gives only the figures of its first steps.
+It compiles, and says so by a file in the folder. Then it times a round for each line of its input,
+which it answers with an empty one. At the end of its input it prints its figures.
 """
 
 import gc
@@ -74,13 +74,17 @@ def first_steps(step: Callable[[], Any]) -> dict[str, float]:
     return {"first_steps_s": round(total, 1), "peak_gib": peak, "later_gib": last}
 
 
-def steps_to_time(mode: str, is_mixture: bool) -> tuple[int, int, int]:
-    """The steps that warm up, the steps in a pass, and the passes."""
-    if TOY:
-        return 3, 1, 3
-    if is_mixture:  # It waits for the host, whose pace varies.
-        return 9, 8, 9
-    return (3, 3, 3) if mode == "eager" else (9, 8, 3)
+def rounds_of(model: Any, batch: Batch) -> Iterator[dict[str, float]]:
+    """Again and again, the seconds that a step takes in each mode."""
+    modes: dict[str, Callable[[], Any]] = {}
+    for mode, step in steps_of(model, batch):
+        seconds(modes.setdefault(mode, step), 3 if TOY or mode == "eager" else 9)
+    while True:
+        times = {}
+        for mode, step in modes.items():
+            seconds(step, 1)  # The process has been waiting, or in another mode.
+            times[mode] = seconds(step, 1 if TOY else 8)
+        yield times
 
 
 def release() -> None:
@@ -102,17 +106,12 @@ def main(name: str, folder: Path) -> None:
     model.zero_grad()
     release()
     (folder / f"{NAME}-{name}").touch()
-    if not sys.stdin.readline():
-        print(json.dumps(figures))
-        return
-    is_mixture = isinstance(model, text.Mixture)
-    start = {name: x.clone() for name, x in model.state_dict().items() if is_mixture}
-    for mode, step in steps_of(model, batch):
-        model.load_state_dict(start, strict=False)  # Its work changes as it learns to route.
-        warm_up, count, passes = steps_to_time(mode, is_mixture)
-        seconds(step, warm_up)
-        median = statistics.median(seconds(step, count) for _ in range(passes))
-        figures[f"{mode}_ms"] = round(1e3 * median, 2)
+    rounds, times = rounds_of(model, batch), []
+    for _ in sys.stdin:
+        times.append(next(rounds))
+        print(flush=True)
+    for mode in times[0] if times else ():
+        figures[f"{mode}_ms"] = round(1e3 * statistics.median(x[mode] for x in times), 2)
     print(json.dumps(figures))
 
 

@@ -58,18 +58,23 @@ def compute_now(expression: Expression, inputs: Sequence[Any], outputs: list[Var
     kernels_for(not isinstance(results[0], ndarray)).compute(expression, arrays, results)
 
 
-def reduce(function: str, x: Variable, dtype: DType) -> Variable:
-    """The "sum", "max" or "min" along the middle axis of a contiguous (outer, n, inner)."""
-    y = allocate(x.raw_array.shape[::2], dtype, x.raw_array)
-    if mode.trace is not None:
-        mode.trace.reduce(function, x, y)
+def reduce(function: str, x: Variable, sizes: Ints, shape: Ints, dtype: DType) -> Variable:
+    """The "sum", "max" or "min" of the contiguous x, in `shape`.
+
+    x is taken to have the `sizes` (outer, n, inner), of which the middle one is reduced.
+    """
+    array = x.raw_array
+    y = allocate(shape, dtype, array)
+    if mode.trace is None:
+        kernels_for(not isinstance(array, ndarray)).reduce(function, array, y.raw_array, sizes)
     else:
-        reduce_now(function, x, y)
+        terms = wrap(array.reshape(sizes), x.raw_storage)
+        mode.trace.reduce(function, terms, wrap(y.raw_array.reshape(sizes[::2]), y.raw_storage))
     return y
 
 
 def reduce_now(function: str, x: Variable, y: Variable) -> None:
-    kernels_for(x.is_cuda).reduce(function, x.raw_array, y.raw_array)
+    kernels_for(x.is_cuda).reduce(function, x.raw_array, y.raw_array, x.raw_array.shape)
 
 
 def assign(target: Variable, source: Variable) -> None:

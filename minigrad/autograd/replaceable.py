@@ -84,13 +84,22 @@ def replaceable(formula: Any = None, /, *, edits: str | None = None) -> Any:
 def shortcut(formula: Formula) -> Formula:
     """`replaceable`, for a routine that gives the formula's very bits and only spares the host.
 
-    `mg.compile` records the formula, whose steps it can fuse.
+    `mg.compile` records the formula, whose steps it can fuse. The Variables are arguments of their
+    own, on one device, and the result is a tuple of Variables and Nones.
     """
-    replaced = replaceable(formula)
+    name = replacements.add_formula(formula)
 
     @wraps(formula)
     def choose(*args: Any) -> Any:
-        return (formula if mode.trace or mode.grad_enabled else replaced)(*args)
+        on_cpu = isinstance(args[0].raw_array, ndarray)
+        if on_cpu or mode.trace or mode.grad_enabled or not mode.kernels_enabled:
+            return formula(*args)
+        arrays = [x.raw_array if isinstance(x, Variable) else x for x in args]
+        if (results := _routines()[name](*arrays)) is None:  # It leaves these to the formula.
+            return formula(*args)
+        if replacements.observers:
+            _report(Call(name, None))
+        return [y if y is None else wrap(y) for y in results]
 
     return cast(Formula, choose)
 
@@ -131,8 +140,9 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
-    for x in variables_in([args[place] for place in primitive.edits or ()]):
-        x.raw_storage.count_edit()
+    for place in primitive.edits or ():
+        for x in [args[place]] if type(args[place]) is Variable else variables_in(args[place]):
+            x.raw_storage.count_edit()
 
 
 def _primitive(
@@ -175,19 +185,17 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
     """The values with an array for each Variable, at any depth."""
     arrays = []
     for x in values:
-        if (kind := type(x)) in _PLAIN:
-            pass
-        elif isinstance(x, Variable):
-            if isinstance(x.raw_array, ndarray):
+        if isinstance(x, Variable):
+            if x._requires_grad and mode.grad_enabled:
+                raise Unneeded("its graph is being recorded")
+            if isinstance(array := x.raw_array, ndarray):
                 raise ValueError(
                     f"an operation on the GPU was given a {describe(x)}; move it with to()"
                 )
-            if x._requires_grad and mode.grad_enabled:
-                raise Unneeded("its graph is being recorded")
-            x = x.raw_array
-        elif kind is tuple:
+            x = array
+        elif (kind := type(x)) is tuple:
             x = x if _all_plain(map(type, x)) else tuple(_arrays(x))
-        elif is_container(x.__class__):
+        elif kind not in _PLAIN and is_container(x.__class__):
             x = rebuilt(x, _arrays)
         arrays.append(x)
     return arrays

@@ -424,7 +424,8 @@ def keep_their_state(states: Iterable[tuple[Any, ...]]) -> bool:
 
 
 def _form(x: Variable) -> tuple[object, ...]:
-    return x.raw_array.shape, x.raw_array.dtype, x.is_cuda
+    array = x.raw_array
+    return array.shape, array.dtype, isinstance(array, ndarray)
 
 
 def describe(x: Variable) -> str:

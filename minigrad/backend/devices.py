@@ -67,6 +67,11 @@ after_waiting: list[Callable[[], None]] = [release]
 witnesses: list[Callable[[str], None]] = []
 
 
+def waited() -> None:
+    for check in after_waiting:
+        check()
+
+
 def report(event: str) -> None:
     for witness in witnesses:
         witness(event)
@@ -201,6 +206,5 @@ def transfer(array: Array, device: Device) -> Array:
         _claim_gpu(device.index)
         return upload(array)
     copy = array.get()
-    for check in after_waiting:
-        check()
+    waited()
     return copy

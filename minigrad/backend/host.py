@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, float64
+from minigrad.backend.layouts import Ints
 from minigrad.backend.meta import NO_VALUES, MetaArray
 from minigrad.backend.quiet import is_quiet, quietly
 from minigrad.backend.symbols import Expression, Symbol
@@ -46,9 +47,10 @@ def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Arr
     return None
 
 
-def reduce(function: str, x: Array, y: Array) -> None:
+def reduce(function: str, x: Array, y: Array, sizes: Ints) -> None:
     if not is_quiet():
-        return quietly(reduce, function, x, y)
+        return quietly(reduce, function, x, y, sizes)
+    x, y = x.reshape(sizes), y.reshape(sizes[::2])
     x = x.astype(y.dtype, copy=False) if x.dtype in FLOATS or function != "sum" else x
     if function != "sum":
         getattr(x, function)(1, out=y)

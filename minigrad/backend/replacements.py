@@ -12,10 +12,7 @@ class Declined(Exception):
 
 
 class Unneeded(Declined):
-    """A reason for running the formula that nobody needs a warning of.
-
-    A shortcut gives no reason, as its formula has routines too, and so the profiler leaves it out.
-    """
+    """A reason for running the formula that nobody needs a warning of."""
 
 
 class Call(NamedTuple):

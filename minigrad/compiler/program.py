@@ -134,7 +134,7 @@ def run_alone(op: Fusable, memory: Memory, numbers: Sequence[Any]) -> None:
     if isinstance(op, Map):
         kernels.compute(op.expression, inputs, [output])
     else:
-        kernels.reduce(op.function, inputs[0], output)
+        kernels.reduce(op.function, inputs[0], output, inputs[0].shape)
 
 
 def _interpret(kernel: Kernel, memory: Memory, numbers: Sequence[Any]) -> None:

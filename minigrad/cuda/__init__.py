@@ -26,5 +26,4 @@ def synchronize(device: devices.DeviceLike = None) -> None:
     """Wait for the GPU to finish, and raise for any index that it found out of range."""
     gpu = devices.as_device("cuda" if device is None else device)
     devices.namespace(gpu).cuda.runtime.deviceSynchronize()
-    for check in devices.after_waiting:
-        check()
+    devices.waited()

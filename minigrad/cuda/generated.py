@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from minigrad.backend.devices import Array
-from minigrad.backend.dtypes import DType
-from minigrad.backend.kernels import Buffer, Kernel, Reduce
+from minigrad.backend.dtypes import DType, float32
+from minigrad.backend.kernels import BAND, Buffer, Kernel, Reduce
 from minigrad.backend.layouts import Ints
 from minigrad.cuda.codegen import eager
 from minigrad.cuda.codegen.threads import Threads, threads_for
@@ -51,8 +51,15 @@ def launches(kernels: Sequence[Kernel]) -> list[Launch]:
     return made
 
 
-def reduce(function: str, x: Array, y: Array) -> None:
-    reduce_to(function, x, x.shape, y.data.ptr, y.dtype)
+def reduce(function: str, x: Array, y: Array, sizes: Ints) -> None:
+    reduce_to(function, x, sizes, y.data.ptr, y.dtype)
+
+
+def band_sums(x: Array, rows: int, columns: int) -> Array:
+    """The column sums of each BAND of rows, for the dense matrix that starts where x does."""
+    sums = empty((rows // BAND, columns), float32)
+    reduce("sum", x, sums, (rows // BAND, BAND, columns))
+    return sums
 
 
 def reduce_to(function: str, x: Array, shape: Ints, address: int, dtype: DType) -> None:

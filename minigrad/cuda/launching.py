@@ -106,6 +106,10 @@ def packed_sizes(index: DType, *sizes: int) -> Array:
     return by_value(f"{len(sizes)}{'i' if index == int32 else 'q'}", *sizes)
 
 
+def pointer(x: Array | None) -> int:
+    return 0 if x is None else x.data.ptr
+
+
 def as_matrix(x: Array) -> Array:
     """A kernel's `Matrix`: where x starts, and the elements from one row to the next."""
     return by_value("2q", x.data.ptr, x.strides[0] // x.itemsize)

@@ -74,7 +74,7 @@ def check_integers(name: str, role: str, x: Variable) -> None:
 
 
 def check_shape(name: str, role: str, x: Variable | None, shape: Shape) -> None:
-    if x is not None and x.shape != shape:
+    if x is not None and x.raw_array.shape != shape:
         raise ArgumentError(f"{name}: {role} has shape {x.shape}, but must have shape {shape}")
 
 

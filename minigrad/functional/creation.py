@@ -8,7 +8,7 @@ from minigrad.autograd.replaceable import on_arrays
 from minigrad.autograd.variable import Variable
 from minigrad.backend import dtypes
 from minigrad.backend.defaults import defaults
-from minigrad.backend.devices import Array, Device, DeviceLike, as_device, namespace
+from minigrad.backend.devices import Array, DeviceLike, as_device, namespace
 from minigrad.backend.dtypes import DType, supported
 from minigrad.backend.errors import ArgumentError
 from minigrad.functional.arguments import shape_of
@@ -152,7 +152,7 @@ def arange(
     start, end, step = map(_number, (start, end, step))
     if step == 0 or (end - start) * step < 0:
         raise ArgumentError(f"arange: steps of {step} never get from {start} to {end}")
-    values = _counting(math.ceil((end - start) / step), as_device(device))
+    values = _counting(math.ceil((end - start) / step), namespace(as_device(device)))
     if (start, step) != (0, 1):
         whole = isinstance(start + step, int)
         values = start + step * (values if whole else values.double())
@@ -162,8 +162,8 @@ def arange(
 
 
 @on_arrays
-def _counting(count: int, device: Device) -> Array:
-    return namespace(device).arange(count)
+def _counting(count: int, xp: Any) -> Array:
+    return xp.arange(count)
 
 
 def linspace(
@@ -179,7 +179,7 @@ def linspace(
     if steps < 0:
         raise ArgumentError(f"linspace: steps must not be negative, but is {steps}")
     start, end = _number(start), _number(end)
-    places = _counting(steps, as_device(device))
+    places = _counting(steps, namespace(as_device(device)))
     values = places.double() * float(end - start) / max(steps - 1, 1) + start
     values = values.masked_fill(places == max(steps - 1, 1), end)
     return Variable(values, requires_grad, dtype=defaults.dtype if dtype is None else dtype)

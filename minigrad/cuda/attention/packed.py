@@ -11,13 +11,14 @@ from minigrad.backend.kernels import BAND
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.attention import cudnn_attention
 from minigrad.cuda.copies import dense, with_dense_rows
-from minigrad.cuda.generated import reduce_to
+from minigrad.cuda.generated import band_sums
 from minigrad.cuda.launching import (
     Program,
     as_matrix,
     by_value,
     ceil_div,
     empty,
+    pointer,
     program,
 )
 
@@ -62,12 +63,11 @@ def attention_backward(
     else:
         gradients = [empty((len(x), *q.shape[1:]), q.dtype) for x in (q, k, v)]
     firsts = [gradients[n] for n in summed]
-    sums = [empty((len(x) // BAND, x.strides[0] // x.itemsize), float32) for x in firsts]
+    widths = [x.strides[0] // x.itemsize for x in firsts]
     if by_cudnn:
         cudnn_attention.backward(by_cudnn, [q, k, v, y, dy, *gradients], notes)
-        for x, own in zip(firsts, sums, strict=True):
-            reduce_to("sum", x, (len(own), BAND, own.shape[1]), own.data.ptr, float32)
-        return *gradients, None, *sums
+        return *gradients, None, *map(band_sums, firsts, map(len, firsts), widths)
+    sums = [empty((len(x) // BAND, n), float32) for x, n in zip(firsts, widths, strict=True)]
     problem, _held = _problem(q, bias, how)
     outputs = [_as_gradient(x, firsts, sums) for x in gradients]
     arguments = problem, *map(as_matrix, (q, k, v, y, dy)), notes, *outputs
@@ -108,9 +108,9 @@ def _problem(q: Array, bias: Array | None, how: Any) -> tuple[Array, object]:
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
     problem = by_value(
         "19q2d",
-        *(*map(_pointer, sides[0]), len(queries.index), queries.max_length),
-        *(*map(_pointer, sides[1]), len(keys.index), keys.max_length),
-        *(_pointer(how.bits), _pointer(bias), len(queries.offsets) - 1, q.shape[1]),
+        *(*map(pointer, sides[0]), len(queries.index), queries.max_length),
+        *(*map(pointer, sides[1]), len(keys.index), keys.max_length),
+        *(pointer(how.bits), pointer(bias), len(queries.offsets) - 1, q.shape[1]),
         ceil_div(keys.max_length, 32),
         bool(how.mask.causal),
         *([0] * 3 if bias is None else [step // 4 for step in (0, *bias.strides)[-4:-1]]),
@@ -127,10 +127,6 @@ def _as_gradient(x: Array, firsts: list[Array], sums: list[Array]) -> Array:
         if 0 <= (offset := x.data.ptr - first.data.ptr) < first.strides[0]:
             bands = own.data.ptr + offset // x.itemsize * own.itemsize
     return by_value("3q", x.data.ptr, x.strides[0] // x.itemsize, bands)
-
-
-def _pointer(x: Array | None) -> int:
-    return 0 if x is None else x.data.ptr
 
 
 def _readable_bias(bias: Array | None) -> Array | None:

@@ -62,16 +62,20 @@ DEVICE void finish(T* y, Real (&sum)[PACK], int way) {
 }
 
 // sum_few, for up to FEW indices. The block of a row's first index marks the others, and sums.
-// Its lines of threads take the words of marks in turns.
+// Its lines of threads take the words of marks in turns. With a `fault`, an index that is negative
+// or too large is reported.
 // Launch: a block of 256 threads, in lines of a power of two, for each index.
 constexpr int FEW = 4096;
 KERNEL __launch_bounds__(256)
-sum_few(const Pack<T, PACK>* x, const Index* index, T* y, i64 rows, i64 packs, i64 way) {
+sum_few(const Pack<T, PACK>* x, const Index* index, T* y, i64 rows, i64 packs, i64 way,
+        i64 message, Fault* fault) {
   take_turn();
   __shared__ unsigned marks[FEW / 32];
   __shared__ Real parts[PACK][256];
   int own = blockIdx.x, count = gridDim.x, thread = threadIdx.y * blockDim.x + threadIdx.x;
   i64 row = row_for(index[own], rows);
+  if (fault && thread == 0 && (row == rows || row != index[own]))
+    fault->report(message, index[own], rows);
   bool earlier = false, later = false;
   EACH(round, FEW / 256) if (int i = 256 * round + thread; 256 * round < count) {
     bool same = i < count && row_for(index[i], rows) == row;

@@ -8,7 +8,7 @@ from minigrad.backend.dtypes import FLOATS, DType, int64, widened
 from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import convert, dense, listed
-from minigrad.cuda.indexing.faults import out_of_range
+from minigrad.cuda.indexing.faults import check_range, out_of_range
 from minigrad.cuda.launching import THREADS, Program, ceil_div, empty, program
 
 # As in embedding.cu.
@@ -58,14 +58,14 @@ def add_rows(x: Array, index: Array, rows: int, start: Array | None) -> Array:
         y.data.memset_async(0, y.nbytes)
     else:
         y = convert(start, x.dtype)
-    _add(y, index, x, REPLACE if start is None else ADD)
+    _add(y, index, x, REPLACE if start is None else ADD, None)
     return y
 
 
 @replaces("add_rows_into")
-def add_rows_into(x: Array, index: Array, values: Array, round_first: bool) -> None:
+def add_rows_into(x: Array, index: Array, values: Array, what: str | None) -> None:
     _require_summable(values, len(x))
-    _add(x, index, values, ROUND_AND_ADD if round_first else ADD)
+    _add(x, index, values, ADD if what else ROUND_AND_ADD, what)
 
 
 def _require_summable(x: Array, rows: int) -> None:
@@ -74,17 +74,19 @@ def _require_summable(x: Array, rows: int) -> None:
         raise ValueError("the gradient of an index on the GPU takes fewer than 2**31 rows")
 
 
-def _add(y: Array, index: Array, x: Array, way: int) -> None:
-    """Sum the rows of x into the contiguous y."""
+def _add(y: Array, index: Array, x: Array, way: int, what: str | None) -> None:
+    """Sum the rows of x into the contiguous y. With `what` to name it, the index is checked."""
     (count, *others), rows, index = x.shape, len(y), listed(index)
     width, x = math.prod(others), dense(x)
     pack = math.gcd(width, 16 // x.itemsize) if y.data.ptr % 16 == 0 else 1
     kernels, packs = _kernels(x.dtype, index.dtype, pack), width // pack
-    if x.size and count <= FEW:
+    if x.size and rows and count <= FEW:
         across = min(1 << (packs - 1).bit_length(), THREADS)
-        arguments = x, index, y, rows, packs, way
+        arguments = x, index, y, rows, packs, way, *(out_of_range(what) if what else (0, 0))
         kernels.start("sum_few", (count,), (across, THREADS // across), *arguments)
         return
+    if what:
+        check_range(index, 0, rows, None, what)
     keys, length = empty(count, int64), THREADS
     kernels.each("sort_runs", 32 * count, index, keys, count, rows, length)
     while length < count:

@@ -3,13 +3,13 @@
 
 struct Shape { i64 at[RANK]; };
 
-// count_flags: counts[block] = how many of its flags are true.
-KERNEL count_flags(const bool* flags, i64* counts, i64 size, i64 span) {
+// count_flags: counts[block] = how many of its flags are true. `told` is the host's copy.
+KERNEL count_flags(const bool* flags, i64* counts, i64* told, i64 size, i64 span) {
   take_turn();
   i64 end = min((blockIdx.x + 1) * span, size), count = 0;
   for (i64 i = blockIdx.x * span + threadIdx.x; i < end; i += 256) count += flags[i];
   count = across<256>(count);
-  if (threadIdx.x == 0) counts[blockIdx.x] = count;
+  if (threadIdx.x == 0) counts[blockIdx.x] = told[blockIdx.x] = count;
 }
 
 // write_places: places[axis, n] = where the n-th of the `total` true flags is along that axis.

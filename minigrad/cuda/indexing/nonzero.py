@@ -1,10 +1,17 @@
 """`nonzero` and boolean indices, in two launches and one read by the host."""
 
-from minigrad.backend.devices import CPU, Array, transfer
+import threading
+from functools import cache, lru_cache
+
+import cupy
+import cupyx
+
+from minigrad.backend.devices import Array, report, waited
 from minigrad.backend.dtypes import int64
+from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.copies import dense
-from minigrad.cuda.launching import THREADS, by_value, ceil_div, empty, program
+from minigrad.cuda.copies import listed
+from minigrad.cuda.launching import THREADS, Program, by_value, ceil_div, empty, program
 
 MOST_BLOCKS = 1024  # Each block adds up the counts of those before it.
 
@@ -14,13 +21,28 @@ def find_places(flags: Array) -> Array:
     size, rank = flags.size, flags.ndim
     if size == 0:
         return empty((rank, 0), int64)
-    flags, kernels = dense(flags), program("indexing/nonzero", RANK=rank)
-    span = THREADS * ceil_div(size, THREADS * MOST_BLOCKS)
-    blocks = ceil_div(size, span)
-    counts = empty((blocks,), int64)
-    kernels.start("count_flags", (blocks,), (THREADS,), flags, counts, size, span)
-    total = sum(transfer(counts, CPU).tolist())
-    places, shape = empty((rank, total), int64), by_value(f"{rank}q", *flags.shape)
+    flags, (kernels, span, blocks, shape) = listed(flags), _plan(flags.shape, size)
+    counts, (told, address) = empty((blocks,), int64), _counts_on_host(threading.get_ident())
+    kernels.start("count_flags", (blocks,), (THREADS,), flags, counts, address, size, span)
+    report("transfer")
+    cupy.cuda.get_current_stream().synchronize()
+    waited()
+    places = empty((rank, total := sum(told[:blocks].tolist())), int64)
     arguments = flags, counts, places, shape, size, span, total
     kernels.start("write_places", (blocks,), (THREADS,), *arguments)
     return places
+
+
+@lru_cache(maxsize=256)
+def _plan(shape: Ints, size: int) -> tuple[Program, int, int, Array]:
+    """The kernels, the flags for each block, the blocks, and the kernel's `Shape`."""
+    span = THREADS * ceil_div(size, THREADS * MOST_BLOCKS)
+    kernels = program("indexing/nonzero", RANK=len(shape))
+    return kernels, span, ceil_div(size, span), by_value(f"{len(shape)}q", *shape)
+
+
+@cache
+def _counts_on_host(thread: int) -> tuple[Array, int]:
+    """Memory that a kernel can write, which is quicker than a copy; and its address."""
+    counts = cupyx.zeros_pinned(MOST_BLOCKS, int64)
+    return counts, counts.ctypes.data

@@ -17,7 +17,7 @@ from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
 from minigrad.backend import dtypes
-from minigrad.backend.devices import Array, compute_capability, report, witnesses
+from minigrad.backend.devices import compute_capability, report, witnesses
 from minigrad.backend.dtypes import DType
 
 WORKSPACE_BYTES = 32 * 2**20
@@ -25,6 +25,7 @@ WORKSPACE_BYTES = 32 * 2**20
 COUNTER_BYTES = 4096
 SUGGESTIONS = 8
 BIAS, COLUMNS = int(lt.MatmulDescAttribute.BIAS_POINTER), int(lt.MatrixLayoutAttribute.COLS)
+REFUSALS = cublas.Status.NOT_SUPPORTED, cublas.Status.INVALID_VALUE
 
 DATA_TYPES = {
     dtypes.float64: CudaDataType.CUDA_R_64F,
@@ -84,7 +85,6 @@ class Plan:
         self.transposes = a.transposed, b.transposed
         self._counted = self._layouts[:2] if b.transposed else self._layouts[1:3]
         self._planned = self._count = b.columns
-        self._accepted: dict[int, bool] = {}
         self._results = lt.MatmulHeuristicResult(SUGGESTIONS)
         found = self._suggest(a, b, d, WORKSPACE_BYTES)
         if found and _is_tuned(a, d) and 0 < self._results[0].workspace_size <= COUNTER_BYTES:
@@ -97,50 +97,38 @@ class Plan:
             self._algorithm = chosen.ptr  # a result starts with its algorithm
             self._workspace_bytes = int(chosen.workspace_size)
 
-    def takes(self, count: int) -> bool:
-        """Whether the algorithm can run so many rows of data."""
-        if count not in self._accepted:
-            self._accepted[count] = self.exists and self._check(count)
-        return self._accepted[count]
+    def run(self, a: int, b: int, c: int, bias: int, d: int, count: int) -> bool:
+        """On addresses, where 0 stands for none. A `count` of 0 stands for the planned one.
 
-    def run(
-        self, a: Array, b: Array, c: Array | None, bias: Array | None, d: Array, count: int
-    ) -> None:
-        """A `count` of 0 stands for the planned one."""
+        Returns False, with nothing launched, if the library has no algorithm for that count.
+        """
+        if not self.exists:
+            return False
         a_layout, b_layout, _, d_layout = self._layouts
-        result, size = d.data.ptr, self._workspace_bytes
-        beta, addend = (self._zero, result) if c is None else (self._one, c.data.ptr)
+        size = self._workspace_bytes
         workspace = cupy.cuda.alloc(size) if size else None  # Products may run side by side.
-        if witnesses:
-            report("launch")
         with _launching:
             if (count := count or self._planned) != self._count:
-                self._resize(count)
-            if bias is not None:
-                _word.value = bias.data.ptr
+                self._count, _word.value = 0, count  # A Ctrl-C may leave the layouts unequal.
+                for layout in self._counted:
+                    lt.matrix_layout_set_attribute(layout, COLUMNS, _WORD, 8)
+                self._count = count
+            if bias:
+                _word.value = bias
                 lt.matmul_desc_set_attribute(self._operation, BIAS, _WORD, 8)
-            lt.matmul(
-                _handle(), self._operation, self._one, a.data.ptr, a_layout, b.data.ptr, b_layout,
-                beta, addend, d_layout, result, d_layout, self._algorithm,
-                workspace.ptr if workspace else 0, size, cupy.cuda.get_current_stream().ptr,
-            )  # fmt: skip
-
-    def _resize(self, count: int) -> None:
-        self._count, _word.value = 0, count  # A Ctrl-C must not leave one count standing for both.
-        for layout in self._counted:
-            lt.matrix_layout_set_attribute(layout, COLUMNS, _WORD, 8)
-        self._count = count
-
-    def _check(self, count: int) -> bool:
-        result = (ctypes.c_uint64 * 12)()  # An algorithm takes eight words, and its bytes follow.
-        problem = self._operation, *self._layouts, self._algorithm
-        with _launching:
-            self._resize(count)
             try:
-                lt.matmul_algo_check(_handle(), *problem, ctypes.addressof(result))
-            except lt.cuBLASLtError:
+                lt.matmul(
+                    _handle(), self._operation, self._one, a, a_layout, b, b_layout,
+                    self._one if c else self._zero, c or d, d_layout, d, d_layout, self._algorithm,
+                    workspace.ptr if workspace else 0, size, cupy.cuda.get_current_stream().ptr,
+                )  # fmt: skip
+            except lt.cuBLASLtError as error:
+                if count == self._planned or error.status not in REFUSALS:
+                    raise
                 return False
-        return result[8] <= self._workspace_bytes
+        if witnesses:
+            report("launch")
+        return True
 
     def _suggest(self, a: Layout, b: Layout, d: Layout, workspace_bytes: int) -> int:
         """Fill in the results, best first, and return their number."""

@@ -9,7 +9,7 @@ from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense
 from minigrad.cuda.generated import reduce
 from minigrad.cuda.launching import THREADS, empty
-from minigrad.cuda.optim.multi_tensor import kernels_for, launches_for
+from minigrad.cuda.optim.multi_tensor import are_all, kernels_for, launches_for
 
 
 @replaces("sum_of_squares")
@@ -20,9 +20,8 @@ def sum_of_squares(tensors: Sequence[Array]) -> Array:
     for table, _, blocks in launches:
         kernels.launch("sum_squares", blocks, THREADS, table, sums[done:])
         done += blocks
-    total = empty((1, 1), sums.dtype)
-    reduce("sum", sums.reshape(1, -1, 1), total)
-    return total.reshape(())
+    reduce("sum", sums, total := empty((), sums.dtype), (1, len(sums), 1))
+    return total
 
 
 @replaces("scale_all")
@@ -43,8 +42,8 @@ def adam_update(
     steps, means, squares = zip(*moments, strict=True)
     kernels = kernels_for("optim/adam", params, *grads, *means, *squares)
     real = widened(params[0].dtype)
-    require(all(x.dtype == real for x in means + squares), f"the means must be {real}")
-    require(all(x.dtype == int64 for x in steps), "the step counts must be int64")
+    require(are_all(real, means + squares), "the means must be float32, or float64 for float64")
+    require(are_all(int64, steps), "the step counts must be int64")
     scale, skip = dense(controls.scale, real), dense(controls.skip, bool_)
     for table, tensors, blocks in launches_for(params, grads, steps, means, squares):
         kernels.launch("count_steps", 1, tensors, table, skip)

@@ -8,7 +8,7 @@ from minigrad.backend.dtypes import bool_, int64, widened
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense
 from minigrad.cuda.launching import THREADS
-from minigrad.cuda.optim.multi_tensor import kernels_for, launches_for
+from minigrad.cuda.optim.multi_tensor import are_all, kernels_for, launches_for
 
 
 @replaces("sgd_update")
@@ -21,8 +21,8 @@ def sgd_update(
     nesterov: bool,
 ) -> None:
     kernels, real = kernels_for("optim/sgd", params, *grads, *buffers), widened(params[0].dtype)
-    require(all(x.dtype == real for x in buffers), f"the momentum buffers must be {real}")
-    require(all(x.dtype == int64 for x in steps), "the step counts must be int64")
+    require(are_all(real, buffers), "the momentum must be float32, or float64 for float64")
+    require(are_all(int64, steps), "the step counts must be int64")
     scale, skip = dense(controls.scale, real), dense(controls.skip, bool_)
     for table, tensors, blocks in launches_for(params, grads, steps, buffers):
         if steps:

@@ -1,68 +1,77 @@
 """A linear layer in eager code: the formula's products and sums, with less for the host to do."""
 
 from functools import cache
+from typing import Any
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, float32, widened
-from minigrad.backend.kernels import BAND, is_summed_by_bands
-from minigrad.backend.replacements import Unneeded, replaces
-from minigrad.backend.symbols import conversion
-from minigrad.cuda.copies import dense
-from minigrad.cuda.elementwise import evaluate
-from minigrad.cuda.generated import reduce_to
-from minigrad.cuda.launching import Program, empty, program
-from minigrad.cuda.products.matmul import product
+from minigrad.backend.kernels import is_summed_by_bands
+from minigrad.backend.replacements import replaces
+from minigrad.cuda.copies import dense, listed
+from minigrad.cuda.generated import band_sums, reduce_to
+from minigrad.cuda.launching import Program, empty, pointer, program
+from minigrad.cuda.products.matmul import dense_plan, product, rounded_rows
 
 
 @replaces("linear_forward")
-def linear_forward(x: Array, weight: Array, bias: Array | None, relu: bool) -> tuple[Array, Array]:
-    dtype, shape = x.dtype, x.shape
-    if x.size == 0 or weight.size == 0:
-        raise Unneeded
-    if weight.dtype != dtype:
-        weight, bias = _lowered(weight, bias, dtype)
-    if len(shape) == 2:
-        return product(x, weight.T, dtype, bias, relu), weight
-    y = product(x.reshape(-1, shape[-1]), weight.T, dtype, bias, relu)
-    return y.reshape((*shape[:-1], len(weight))), weight
+def linear_forward(x: Array, weight: Array, bias: Array | None, relu: bool) -> Any:
+    if not (sizes := _sizes(x, weight)):
+        return None
+    (rows, inputs, outputs), dtype = sizes, x.dtype
+    weight, bias = _lowered(weight, bias, dtype)
+    shape, (planned, count) = (*x.shape[:-1], outputs), rounded_rows(rows)
+    if relu:
+        return product(x.reshape(rows, inputs), weight.T, dtype, bias, True).reshape(shape), weight
+    y = empty(shape, dtype)
+    plan = dense_plan((planned, inputs, outputs), "NT", dtype, dtype, bias is not None)
+    ran = plan.run(weight.data.ptr, x.data.ptr, 0, pointer(bias), y.data.ptr, count)
+    return (y, weight) if ran else None
 
 
 @replaces("linear_backward")
 def linear_backward(
     dy: Array, x: Array, lowered: Array, needs: tuple[bool, ...], weight_dtype: DType
-) -> tuple[Array | None, ...]:
-    (outputs, inputs), shape, dtype = lowered.shape, x.shape, x.dtype
-    if not (dy.flags.c_contiguous and 0 < outputs < dy.size and inputs):
-        raise Unneeded
-    if len(shape) != 2:
-        x = x.reshape(-1, inputs)
-    if dy.ndim != 2:
-        dy = dy.reshape(-1, outputs)
-    dx = dweight = dbias = None
+) -> Any:
+    dtype, slopes = x.dtype, dy.data.ptr
+    is_usual = dy.flags.c_contiguous and slopes % 16 == 0 and dy.dtype == lowered.dtype == dtype
+    if not (is_usual and (sizes := _sizes(x, lowered))):
+        return None
+    rows, inputs, outputs = sizes
+    (planned, count), dx, dweight, dbias = rounded_rows(rows), None, None, None
     if needs[2]:
-        terms, real = dy, widened(dy.dtype)
-        if is_summed_by_bands(len(dy), inputs, outputs, dy.dtype):
-            terms = empty((len(dy) // BAND, outputs), real)
-            reduce_to("sum", dy, (len(terms), BAND, outputs), terms.data.ptr, real)
-        dbias = empty((outputs,), real)
-        reduce_to("sum", terms, (1, len(terms), outputs), dbias.data.ptr, real)
+        terms = band_sums(dy, rows, outputs) if is_summed_by_bands(*sizes, dtype) else dy
+        dbias = empty((outputs,), real := widened(dtype))
+        reduce_to("sum", terms, (1, terms.size // outputs, outputs), dbias.data.ptr, real)
     if needs[1]:
-        dweight = product(dy.T, x, weight_dtype, None, False)
+        dweight = empty((outputs, inputs), weight_dtype)
+        plan = dense_plan((outputs, planned, inputs), "TN", dtype, weight_dtype, False)
+        if not plan.run(x.data.ptr, slopes, 0, 0, dweight.data.ptr, count):
+            return None
     if needs[0]:
-        dx = product(dy, lowered, dtype, None, False)
-        dx = dx if len(shape) == 2 else dx.reshape(shape)
+        dx = empty(x.shape, dtype)
+        plan = dense_plan((planned, outputs, inputs), "NN", dtype, dtype, False)
+        if not plan.run(lowered.data.ptr, slopes, 0, 0, dx.data.ptr, count):
+            return None
     return dx, dweight, dbias
 
 
+def _sizes(x: Array, weight: Array) -> tuple[int, int, int] | None:
+    """The rows, inputs and outputs, if both are dense and aligned, and the weight is no vector."""
+    (outputs, inputs), size = weight.shape, x.size
+    is_dense = x.flags.c_contiguous and weight.flags.c_contiguous
+    if is_dense and size and outputs > 1 < inputs and (x.data.ptr | weight.data.ptr) % 16 == 0:
+        return size // inputs, inputs, outputs
+    return None
+
+
 def _lowered(weight: Array, bias: Array | None, dtype: DType) -> tuple[Array, Array | None]:
-    """One launch serves both, if they are as layers make them."""
-    count = weight.size
-    usual = weight.dtype == float32 and count % 8 == 0 and weight.flags.c_contiguous
-    if bias is None or not usual or bias.dtype != float32:
-        return evaluate(conversion(weight.dtype, dtype), [weight])[0][0], bias
-    lowered, shift, biases = empty(weight.shape, dtype), empty(bias.shape, dtype), bias.size
-    arguments = dense(weight), dense(bias), lowered, shift, count, biases
-    _kernels(dtype).each("lower_both", max(count // 8, biases), *arguments)
+    """Both in `dtype`. One launch serves both, if they are as layers make them."""
+    outputs, inputs = shape = weight.shape
+    if bias is None or inputs % 8 or not weight.dtype == bias.dtype == float32 != dtype:
+        return dense(weight, dtype), dense(bias, dtype)
+    lowered, shift, count = empty(shape, dtype), empty((outputs,), dtype), outputs * inputs
+    arguments = weight, listed(bias), lowered, shift, count, outputs
+    _kernels(dtype).each("lower_both", count // 8, *arguments)
     return lowered, shift
 
 

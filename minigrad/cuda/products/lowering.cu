@@ -1,6 +1,6 @@
 // lower_both: copies in T of a float32 weight and its bias. Specialised by T.
 // Arrays are dense, and the weight's size is a multiple of 8.
-// Launch: a thread for each 8 weights, or for each bias if those are more.
+// Launch: a thread for each 8 weights, which are at least as many threads as there are biases.
 KERNEL lower_both(const float* weight, const float* bias, T* lowered, T* shift, i64 weights,
                   i64 biases) {
   take_turn();

@@ -9,9 +9,9 @@ import cupy
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import FLOATS, DType, widened
 from minigrad.backend.layouts import Ints, contiguous_strides, runs
-from minigrad.backend.replacements import Declined, replaces
+from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import convert, dense
-from minigrad.cuda.launching import empty, pack_size, program
+from minigrad.cuda.launching import empty, pack_size, pointer, program
 from minigrad.cuda.libraries.cublaslt import Layout, Plan
 from minigrad.cuda.products.feed_forward import hidden_forward, suits_hidden_forward
 
@@ -19,8 +19,7 @@ from minigrad.cuda.products.feed_forward import hidden_forward, suits_hidden_for
 @replaces("product_forward")
 def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) -> Array:
     shape = (*a.shape[:-1], b.shape[-1])
-    if a.dtype not in FLOATS:
-        raise Declined("cuBLASLt multiplies floats")
+    require(a.dtype in FLOATS, "cuBLASLt multiplies floats")
     if addend is not None:
         addend = dense(addend, dtype)
     if 0 in shape or a.size == 0:
@@ -35,34 +34,58 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
     if plan is None:  # The strides of one do not suit.
         a, b = (x if _suits(x) else convert(x, x.dtype) for x in (a, b))
         return product(a, b, dtype, addend, relu)
-    if not plan.exists:
-        raise Declined("cuBLASLt has no algorithm for these types and sizes")
-    plan.run(b, a, matrix, bias, y := empty(shape, dtype), count)
+    y = empty(shape, dtype)
+    addresses = b.data.ptr, a.data.ptr, pointer(matrix), pointer(bias), y.data.ptr
+    if not plan.run(*addresses, count):
+        plan = _plan(a.shape, b.shape, *_forms(a, b), dtype, bias is not None, relu)
+        require(plan and plan.run(*addresses, 0), "cuBLASLt has no algorithm for these sizes")
     if relu:
         _restore_nans(a, b, bias, y)
     return y
 
 
-def _chosen(a: Array, b: Array, dtype: DType, bias: bool, relu: bool) -> tuple[Plan | None, int]:
-    """The plan, and the count to give it. An odd number of rows of data takes a rounder one's plan.
+def rounded_rows(rows: int) -> tuple[int, int]:
+    """The rows to plan for, and the count to give that plan. An odd number may never return."""
+    if rows < 64 or rows % 32 == 0:
+        return rows, 0
+    return -rows % max(32, 1 << (rows.bit_length() - 4)) + rows, rows
 
-    Those are the rows of a as it is stored, which are the terms of the sums if it is transposed.
+
+def _chosen(a: Array, b: Array, dtype: DType, bias: bool, relu: bool) -> tuple[Plan | None, int]:
+    """The plan, and the count to give it.
+
+    The rows of data are those of a as it is stored: the terms of the sums, if it is transposed.
     """
-    left, right, strides = a.shape, b.shape, a.strides
-    rest = a.dtype, strides, a.data.ptr % 16, b.dtype, b.strides, b.data.ptr % 16, dtype, bias, relu
+    left, right, rest = a.shape, b.shape, (*_forms(a, b), dtype, bias, relu)
     if len(left) == 2:
-        transposed = strides[0] < strides[1]
-        if (count := left[transposed]) >= 64 and count % 32:
-            rounder = -count % max(32, 1 << (count.bit_length() - 4)) + count
+        transposed = a.strides[0] < a.strides[1]
+        rows, count = rounded_rows(left[transposed])
+        if count:
             if transposed:
-                plan = _plan((left[0], rounder), (rounder, right[1]), *rest)
+                plan = _plan((left[0], rows), (rows, right[1]), *rest)
                 fits = plan and plan.transposes == (False, True)
             else:
-                plan = _plan((rounder, left[1]), right, *rest)
+                plan = _plan((rows, left[1]), right, *rest)
                 fits = plan and not plan.transposes[1]
-            if plan and fits and plan.takes(count):
+            if fits:
                 return plan, count
     return _plan(left, right, *rest), 0
+
+
+def _forms(a: Array, b: Array) -> tuple[Any, ...]:
+    return a.dtype, a.strides, a.data.ptr % 16, b.dtype, b.strides, b.data.ptr % 16
+
+
+@lru_cache(maxsize=2**13)
+def dense_plan(sizes: Ints, transposes: str, dtype: DType, result: DType, bias: bool) -> Any:
+    """The plan that `product` takes for (m, k) @ (k, n), if both are dense and aligned.
+
+    `transposes` has a "T" for each that is stored transposed, and otherwise an "N".
+    """
+    (m, k, n), size = sizes, dtype.itemsize
+    left = (size, m * size) if transposes[0] == "T" else (k * size, size)
+    right = (size, k * size) if transposes[1] == "T" else (n * size, size)
+    return _plan((m, k), (k, n), dtype, left, 0, dtype, right, 0, result, bias, False)
 
 
 @lru_cache(maxsize=2**13)

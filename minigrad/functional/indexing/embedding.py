@@ -43,6 +43,8 @@ class _Rows(Addend):
     shape: Shape
 
     def dense(self) -> Variable:
+        if needs_no_node():
+            return reshaped(add_rows_forward(self.values, self.index, self.count, None), self.shape)
         return reshaped(AddRows.apply(self.values, self.index, self.count), self.shape)
 
     def added_to(self, total: Variable | None, in_place: bool) -> Variable:
@@ -53,7 +55,7 @@ class _Rows(Addend):
             return total + self.dense()
         total = total if in_place else total + 0
         rows = reshaped(total, (self.count, *self.values.raw_array.shape[1:]))
-        add_rows_into(rows, self.index, self.values, True)
+        add_rows_into(rows, self.index, self.values, None)
         return total
 
 
@@ -91,12 +93,12 @@ class AddRowsTo(Function):
 
 
 class AddRowsInto(AddRowsTo):
-    """The same in the memory of `start`, at a cost that does not grow with its size."""
+    """`index_add` in the memory of `start`, at a cost that does not grow with its size."""
 
     @staticmethod
     def forward(ctx: Context, start: Variable, x: Variable, index: Variable) -> Variable:
         ctx.save_for_backward(index)
-        add_rows_into(start, index, x, False)
+        add_rows_into(start, index, x, "index_add: index")
         return start
 
 
@@ -130,19 +132,22 @@ def add_rows_forward(x: Variable, index: Variable, count: int, start: Variable |
 
 
 @replaceable(edits="x")
-def add_rows_into(x: Variable, index: Variable, values: Variable, round_first: bool) -> None:
+def add_rows_into(x: Variable, index: Variable, values: Variable, what: str | None) -> None:
     """x[index[i]] += values[i], for a contiguous x that shares no memory with the values.
 
-    With `round_first`, a row's values are summed and rounded before they are added to it.
+    A user's index is checked, and `what` names it. Without that, the values are a gradient: those
+    of a row are summed and rounded before they are added to it.
     """
+    if what:
+        check_range(index, 0, len(x), None, what)
     named: Any = ...
     if x.numel() > 64 * len(index) + 2**15:  # Only then does it pay to sort out the named rows.
         from_start = cast(index, int64).array % len(x)
         named, places = namespace(from_start).unique(from_start, return_inverse=True)
         index = wrap(places)
     start = wrap(x.array[named])
-    sums = add_rows_forward(values, index, len(start), None if round_first else start)
-    x.array[named] = (start + sums if round_first else sums).array
+    sums = add_rows_forward(values, index, len(start), start if what else None)
+    x.array[named] = (sums if what else start + sums).array
 
 
 @replaceable(edits="x")

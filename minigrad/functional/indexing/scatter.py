@@ -90,7 +90,7 @@ def index_add_here(
     if simple and array.ndim and array.flags.c_contiguous and input.view_of is None:
         apart = allocation_of(array) is not allocation_of(source.raw_array)
         if apart and input.raw_storage.layout is None:
-            _checked_axis("index_add", input, 0, index, source)
+            _axis_for("index_add", input, 0, index, source)
             return AddRowsInto.apply(input, source, reshaped(index, (len(source),)))
     return index_add(input, dim, index, source, alpha=alpha)
 
@@ -192,6 +192,14 @@ def covered_part(name: str, x: Variable, index: Variable, src: Operand) -> Varia
 def _checked_axis(
     name: str, x: Variable, dim: int, index: Variable, source: Variable | None
 ) -> int:
+    axis = _axis_for(name, x, dim, index, source)
+    length = x.raw_array.shape[axis]
+    check_range(index, -length if source is None else 0, length, None, f"{name}: index")
+    return axis
+
+
+def _axis_for(name: str, x: Variable, dim: int, index: Variable, source: Variable | None) -> int:
+    """With a check of all but the index's values."""
     check_variables(name, x, index)
     check_integers(name, "index", index)
     if index.ndim > 1:
@@ -201,8 +209,6 @@ def _checked_axis(
         _check_alike(name, x, source)
         if source.raw_array.shape != (shape := (*sizes[:axis], index.numel(), *sizes[axis + 1 :])):
             raise ArgumentError(f"{name}: source has shape {source.shape}, but must have {shape}")
-    length = sizes[axis]
-    check_range(index, -length if source is None else 0, length, None, f"{name}: index")
     return axis
 
 

@@ -16,7 +16,7 @@ from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.indexing.embedding import take_rows
-from minigrad.functional.indexing.subscripts import gather
+from minigrad.functional.indexing.subscripts import gather, gathered
 from minigrad.functional.reductions.sums_extremes import Ranked, picked
 from minigrad.functional.shape.views import as_rows
 
@@ -33,13 +33,13 @@ def topk(
     if not 0 <= k <= length:
         raise ArgumentError(f"topk: cannot take {k} of {length} values")
     places = _along("topk", input, dim, lambda rows: top_places(rows, k, largest))
-    return Ranked(gather(input, dim, places), places)
+    return Ranked(gathered(input, dim, places), places)
 
 
 def sort(input: Variable, dim: int = -1, descending: bool = False, stable: bool = False) -> Ranked:
     """The values in order, and their places. The order is always stable."""
     places = _along("sort", input, dim, lambda rows: _order(rows, descending))
-    return Ranked(gather(input, dim, places), places)
+    return Ranked(gathered(input, dim, places), places)
 
 
 def argsort(

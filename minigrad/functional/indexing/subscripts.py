@@ -256,11 +256,19 @@ def gather(input: Variable, dim: int, index: Variable) -> Variable:
     if index.ndim != input.ndim or any(index.shape[a] > input.shape[a] for a in others):
         raise ArgumentError(f"gather: index of shape {index.shape} does not fit in {input.shape}")
     check_range(index, 0, input.shape[axis], None, "gather: index")
-    picks = [cast(index, int64)] * index.ndim
-    for a in others:
-        counting = arange(index.shape[a], device=index.device)
-        picks[a] = counting.reshape(index.shape[a], *[1] * (index.ndim - a - 1))
-    return picked(input, picks)
+    return gathered(input, axis, index)
+
+
+def gathered(x: Variable, dim: int, index: Variable) -> Variable:
+    """`gather` for an index that is known to fit."""
+    if x.ndim == 0:
+        return gathered(x.reshape(1), 0, index.flatten()).reshape(index.shape)
+    picks, shape = [cast(index, int64)] * x.ndim, index.raw_array.shape
+    for axis, size in enumerate(shape):
+        if axis != dim % x.ndim:
+            counting = arange(size, device=index.device)
+            picks[axis] = reshaped(counting, (size, *[1] * (x.ndim - axis - 1)))
+    return picked(x, picks)
 
 
 def index_select(input: Variable, dim: int, index: Variable) -> Variable:

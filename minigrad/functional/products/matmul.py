@@ -175,14 +175,13 @@ def linear_relu(input: Variable, weight: Variable, bias: Variable | None = None)
 def _linear(
     name: str, x: Variable, weight: Variable, bias: Variable | None, relu: bool
 ) -> Variable:
-    check_linear(name, x, weight, bias)
-    rows, outputs = in_rows(lower(x)), len(weight)
+    rows = in_rows(cast(x, check_linear(name, x, weight, bias)))
     if needs_padding(rows, weight):
-        y = Linear.apply(*padded_operands(as_rows(rows), weight, bias), relu)
+        y, outputs = Linear.apply(*padded_operands(as_rows(rows), weight, bias), relu), len(weight)
         y = dense(y.split([outputs, y.shape[1] - outputs], 1)[0]) if outputs % 8 else y
     else:
         y = Linear.apply(rows, weight, bias, relu)
-    return reshaped(y, (*x.raw_array.shape[:-1], outputs))
+    return y if y.ndim == x.ndim else reshaped(y, (*x.raw_array.shape[:-1], len(weight)))
 
 
 def needs_padding(x: Variable, weight: Variable) -> bool:
@@ -207,23 +206,24 @@ def _padded(x: Variable, axis: int) -> Variable:
 
 def check_linear(
     name: str, x: Variable, weight: Variable, bias: Variable | None, features: int | None = None
-) -> None:
-    """With `features`, the layer's input is x brought to that width."""
+) -> DType:
+    """Returns the dtype of the product. With `features`, the input is x brought to that width."""
     check_floats(name, x, weight, bias)
     shape, sizes = x.raw_array.shape, weight.raw_array.shape
     shape = shape if features is None else (*shape[:-1], features)
     if len(sizes) != 2:
         raise ArgumentError(f"{name}: weight must be a matrix, but has shape {sizes}")
-    if shape[-1:] != sizes[1:]:
+    if not shape or shape[-1] != sizes[1]:
         raise ArgumentError(
             f"{name}: the input has shape {shape}, but the weight takes {sizes[1]} "
             "features. Check in_features, or the layer that produced the input."
         )
     check_shape(name, "bias", bias, sizes[:1])
     dtype = autocast_dtype(x)
-    for parameter in (weight, bias):
-        if parameter is not None and autocast_dtype(parameter) != dtype:
+    for parameter in (weight,) if bias is None or bias.dtype == weight.dtype else (weight, bias):
+        if autocast_dtype(parameter) != dtype:
             raise ArgumentTypeError(
                 f"{name}: the input is {x.dtype}, but a parameter is {parameter.dtype}. "
                 "Convert one with to(), or use mg.autocast."
             )
+    return dtype

@@ -5,7 +5,7 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from minigrad.autograd.function import Context, Function
+from minigrad.autograd.function import Context, Function, needs_no_node
 from minigrad.autograd.primitives import copied, filled, reduce
 from minigrad.autograd.replaceable import on_arrays
 from minigrad.autograd.variable import Variable, wrap
@@ -68,10 +68,8 @@ def reduced(function: str, x: Variable, axes: Shape) -> Variable:
     if kept == array.shape:
         return copied(x, dtype)
     x = wrap(array.transpose(order), x.raw_storage) if order else x
-    x = x if x.raw_array.flags.c_contiguous else copied(x)
-    y = reduce(function, wrap(x.raw_array.reshape(sizes), x.raw_storage), dtype)
-    array = y.raw_array.reshape(stored)
-    return wrap(array.transpose(inverse(order)) if order else array, y.raw_storage)
+    y = reduce(function, x if x.raw_array.flags.c_contiguous else copied(x), sizes, stored, dtype)
+    return wrap(y.raw_array.transpose(inverse(order)), y.raw_storage) if order else y
 
 
 class Arrangement(NamedTuple):
@@ -95,11 +93,15 @@ def _arrangement(shape: Shape, strides: Shape, axes: Shape) -> Arrangement:
     return Arrangement(kept, () if order == own else order, sizes, tuple(kept[a] for a in order))
 
 
+def _summed(x: Variable, axes: Shape) -> Variable:
+    return cast(reduced("sum", x, axes), x.dtype if x.dtype in FLOATS else int64)
+
+
 class Sum(Function):
     @staticmethod
     def forward(ctx: Context, x: Variable, axes: Shape) -> Variable:
-        ctx.shape = x.shape
-        return cast(reduced("sum", x, axes), x.dtype if x.is_floating_point() else int64)
+        ctx.shape = x.raw_array.shape
+        return _summed(x, axes)
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Variable, None]:
@@ -139,7 +141,9 @@ def sum_to_size(input: Variable, *size: Any) -> Variable:
     axes = [axis for axis, n in enumerate(own) if padded[axis] != n]
     if len(shape) > len(own) or {padded[axis] for axis in axes} - {1}:
         raise ArgumentError(f"sum_to_size: shape {shape} does not broadcast to {input.shape}")
-    return reshaped(Sum.apply(input, tuple(axes)), shape) if axes else input.reshape(shape)
+    if not axes:
+        return input.reshape(shape)
+    return reshaped((_summed if needs_no_node() else Sum.apply)(input, tuple(axes)), shape)
 
 
 def mean(

@@ -5,6 +5,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from minigrad.autograd.variable import Variable
+from minigrad.nn.modules.members import members_of
 from minigrad.nn.modules.module import Module
 from minigrad.nn.parameter import Parameter
 
@@ -15,7 +16,7 @@ class Container(Module):
     _kind: type = Module
 
     def _items(self) -> dict[str, Any]:
-        return (self._modules if self._kind is Module else self._parameters).copy()
+        return dict(members_of("module" if self._kind is Module else "parameter", self))
 
     def _checked(self, item: Any) -> Any:
         if self._kind is Parameter and type(item) is Variable:

@@ -97,4 +97,4 @@ def _gradients(name: str, parameters: Variable | Iterable[Variable]) -> list[Var
     given = listed(name, parameters)
     if not given and isinstance(parameters, Iterator):  # such as a used-up `filter` or `chain`
         raise ValueError(f"{name}: {USED_UP}")
-    return [x.grad for x in given if x.grad is not None]
+    return [grad for x in given if (grad := x.grad) is not None]

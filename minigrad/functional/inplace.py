@@ -14,16 +14,9 @@ from minigrad.backend.layouts import allocation_of, memory_order, repeats
 from minigrad.functional.arguments import Shape
 from minigrad.functional.casting import cast, clone, contiguous_copy
 from minigrad.functional.elementwise.arithmetic import masked_fill, where
-from minigrad.functional.indexing.embedding import put_rows, take_rows
-from minigrad.functional.indexing.subscripts import (
-    ALL,
-    Index,
-    Slice,
-    fitted,
-    parse,
-    with_places,
-    with_values,
-)
+from minigrad.functional.indexing.assignment import fitted, with_places, with_values, write_rows
+from minigrad.functional.indexing.embedding import take_rows
+from minigrad.functional.indexing.subscripts import Slice, parse
 from minigrad.functional.mirrors import Layout, Mirror
 from minigrad.functional.shape.strides import places_by, steps_of
 from minigrad.functional.shape.views import reshaped
@@ -150,20 +143,10 @@ def setitem(x: Variable, index: Any, value: Any) -> None:
     parsed, recorded = parse(x, index), _is_recorded(x, value, *(x.view_of or ()))
     if not recorded and not parsed.picks:
         copy_(Slice.apply(x, parsed.basic), value)
-    elif not recorded and _is_few_rows(x, parsed):
-        rows: Any = parsed.picks[0]
-        value = contiguous_copy(fitted(value.detach(), (len(rows), *x.shape[1:])))
-        put_rows(x, where(rows < 0, rows + len(x), rows), value)
+    elif not recorded and x.is_contiguous() and x.raw_storage.layout is None:
+        write_rows(x, parsed, value)
     else:
-        edit(x, with_values, parsed, value)
-
-
-def _is_few_rows(x: Variable, index: Index) -> bool:
-    """As in a cache. Then it pays to write only those rows, and not a new copy of all x."""
-    whole = all(item is ... or item == ALL for item in index.basic)
-    if len(index.picks) != 1 or not whole or not x.is_contiguous() or x.raw_storage.layout:
-        return False
-    return isinstance(rows := index.picks[0], Variable) and rows.ndim == 1 and len(rows) <= 2**13
+        edit_unsaved(x, with_values, parsed, value)
 
 
 def copy_(x: Variable, source: Variable, non_blocking: bool = False) -> Variable:

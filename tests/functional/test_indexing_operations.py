@@ -49,6 +49,74 @@ def test_basic_indexing_is_numpys(data, shape):
     assert np.array_equal(x.grad.numpy(), chosen)
 
 
+def random_index(rng, shape):
+    """An index with at least one array, and the flat places that it names."""
+    count = rng.integers(1, len(shape) + 1)
+    if rng.random() < 0.2:
+        mask = rng.random(shape[:count]) < 0.5
+        return mask, np.arange(np.prod(shape)).reshape(shape)[mask]
+    items, chosen = [], rng.integers(count)
+    for axis, size in enumerate(shape[:count]):
+        array = rng.integers(-size, size, [(5,), (5,), (2, 1)][rng.integers(3)])
+        kinds = [array, array, int(array.flat[0]), slice(None), slice(1, None)]
+        items += [None] * (rng.random() < 0.2) + [kinds[0 if axis == chosen else rng.integers(5)]]
+    items += [[], [], [None], [...]][rng.integers(4)]
+    # As in PyTorch, the integers go first, and so do not stand between arrays.
+    numbers = [x if x is None or x is ... or type(x) is int else slice(None) for x in items]
+    others = [slice(None) if x is None else x for x in items if type(x) is not int]
+    return tuple(items), np.arange(np.prod(shape)).reshape(shape)[*numbers][*others]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("seed", range(40))
+def test_reads_and_writes_through_arrays(seed, compiled, device):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice([1, 3, 4, 8], rng.integers(1, 5)).tolist())
+    index, places = random_index(rng, shape)
+    index = index if type(index) is tuple else [index]
+    index = [mg.tensor(x, device=device) if type(x) is np.ndarray else x for x in index]
+    index = index[0] if len(index) == 1 else tuple(index)
+    start, slope = rng.integers(-9, 9, (2, *shape)).astype(np.float32)
+    values = rng.integers(-9, 9, places.shape).astype(np.float32)
+
+    def run(x, v, dy):
+        source = x.mT.contiguous().mT if x.ndim > 1 and seed % 3 == 0 else x
+        read, written, direct = source[index], source.clone(), source.detach().clone()
+        written[index] = v
+        direct[index] = v.detach()
+        slopes = mg.grad(read, x, v.detach(), True) + mg.grad(written, [x, v], dy)
+        return read.detach(), written.detach(), direct, *slopes
+
+    written, sums, kept = start.flatten(), np.zeros(start.size), slope.flatten()
+    writers = np.zeros(start.size, int)
+    for number, (place, value) in enumerate(zip(places.flat, values.flat, strict=True)):
+        written[place], kept[place], writers[place] = value, 0, number
+        sums[place] += value
+    lasted = writers[places] == np.arange(places.size).reshape(places.shape)
+    expected = start.flat[places], written, written, sums, kept, slope.flat[places] * lasted
+    inputs = [mg.tensor(x, device=device, requires_grad=True) for x in (start, values)]
+    run = mg.compile(run) if compiled else run
+    for _ in range(2):
+        results = run(*inputs, mg.tensor(slope, device=device))
+        assert results[0].shape == places.shape
+        assert [x.flatten().tolist() for x in results] == [x.flatten().tolist() for x in expected]
+
+
+def test_rows_may_be_assigned_from_the_same_memory(device):
+    x = mg.arange(8.0, device=device).reshape(4, 2)
+    x[mg.tensor([1, 2, 3], device=device)] = x[:3]
+    assert x.tolist() == [[0, 1], [0, 1], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+@pytest.mark.parametrize("wrong", [-1, 4])
+def test_index_add_in_place_refuses_an_index_out_of_range(wrong, count, device):
+    index = mg.tensor([1] * (count - 1) + [wrong], device=device)
+    total, source = mg.zeros(4, 2, device=device), mg.ones(count, 2, device=device)
+    with pytest.raises(IndexError, match=f"index_add: index {wrong} is out of range for size 4"):
+        total.index_add_(0, index, source).tolist()
+
+
 def test_tied_extremes_of_scatter_reduce_share_the_gradient(leaf, device):
     x, src, index = leaf([2, 0, 0]), leaf([2, 2, 1, nan]), mg.tensor([0, 0, 1, 2], device=device)
     y = x.scatter_reduce(0, index, src, "amax")

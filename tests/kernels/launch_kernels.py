@@ -68,6 +68,9 @@ def indices():
     backward(x.index_add(0, places[:999].abs() % 301, randn(999, 24)))
     backward(x.clone().index_add_(0, places[:999].abs() % 301, randn(999, 24)))
     backward(x.scatter(1, mg.randint(24, (301, 7), device=DEVICE), randn(301, 7)))
+    written = x.clone()
+    written[places] = x[places, 3, None]
+    backward(written)
     (mg.randn(3, 100_001, device=DEVICE) > 1).nonzero()
 
 

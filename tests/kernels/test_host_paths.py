@@ -61,20 +61,29 @@ def test_products(dtype):
 
 
 @pytest.mark.parametrize("dtype", [None, mg.bfloat16, mg.float16])
-@pytest.mark.parametrize("shape", [(2001, 64), (3, 75, 64), (64,), (1, 64), (0, 64)])
+@pytest.mark.parametrize("shape", [(2001, 64), (3, 75, 64), (64,), (2, 64), (0, 64), (96, 5)])
 @pytest.mark.parametrize("outputs", [1, 7, 264])
 def test_a_linear_layer_gives_the_bits_of_its_formula(dtype, shape, outputs):
-    sizes = shape, (outputs, 64), (outputs,)
+    sizes = shape, (outputs, shape[-1]), (outputs,)
     x, weight, bias = (mg.randn(size, device="cuda").requires_grad_() for size in sizes)
     slope = mg.randn(*shape[:-1], outputs, device="cuda", dtype=dtype)
 
     def both_ways():
         with mg.autocast(dtype, enabled=dtype is not None):
             y, z = F.linear(x, weight, bias), F.linear_relu(x, weight.T.contiguous().T)
-        return y, z, *mg.grad(y, [x, weight, bias], slope), *mg.grad(z.sum(), [x, weight])
+            relu = F.linear_relu(x, weight, bias)
+        return y, z, relu, *mg.grad(y, [x, weight, bias], slope), *mg.grad(z.sum(), [x, weight])
 
     for eager, recorded in zip(both_ways(), mg.compile(both_ways)(), strict=True):
         assert eager.shape == recorded.shape and mg.equal(eager, recorded)
+
+
+def test_a_count_that_a_rounder_plan_refuses_gets_a_plan_of_its_own(monkeypatch):
+    from minigrad.cuda.libraries.cublaslt import Plan
+
+    run = Plan.run
+    monkeypatch.setattr(Plan, "run", lambda plan, *args: not args[-1] and run(plan, *args))
+    assert_same(F.linear, pair(2001, 16), pair(24, 16), pair(24))
 
 
 def test_a_weight_that_is_rebound_before_backward_counts_as_on_the_cpu():

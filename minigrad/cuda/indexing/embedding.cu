@@ -19,33 +19,21 @@ KERNEL take_rows(const Pack<T, PACK>* x, const Index* index, Pack<T, PACK>* y, i
 }
 
 // look_up: y[i] = x[first[i], second[i]], for an x of (outer, inner) rows; found[i] = that row's
-// number. `second` may be null. An index out of range is reported.
+// number. Where `second` is null, `fixed` stands for it. An index out of range is reported.
 // Launch: a thread for each pack of y.
-KERNEL look_up(const Pack<T, PACK>* x, const Index* first, const Index* second, Pack<T, PACK>* y,
-               i64* found, i64 count, i64 outer, i64 inner, i64 packs, i64 message, Fault* fault) {
+KERNEL look_up(const Pack<T, PACK>* x, const Index* first, const Index* second, i64 fixed,
+               Pack<T, PACK>* y, i64* found, i64 count, i64 outer, i64 inner, i64 packs,
+               i64 message, Fault* fault) {
   take_turn();
   i64 place = thread_in_grid(), own = place / packs, column = place % packs;
   if (own >= count) return;
-  i64 a = row_for(first[own], outer), b = second ? row_for(second[own], inner) : 0;
+  i64 a = row_for(first[own], outer), b = row_for(second ? second[own] : fixed, inner);
   bool sound = a < outer && b < inner;
   y[place] = sound ? x[(a * inner + b) * packs + column] : Pack<T, PACK>{};
   if (column != 0) return;
   found[own] = sound ? a * inner + b : outer * inner;
   if (a == outer) fault->report(message, first[own], outer);
   else if (!sound) fault->report(message, second[own], inner);
-}
-
-// put_rows: x[index[i]] = values[i], unless a later index names that row too, or it is out of range.
-// Arrays: x and values are dense, with rows of `packs` packs. Launch: a block for each index.
-KERNEL put_rows(Pack<T, PACK>* x, const Index* index, const Pack<T, PACK>* values, i64 count,
-                i64 rows, i64 packs) {
-  take_turn();
-  i64 own = blockIdx.x, row = index[own];
-  bool lost = row < 0 || row >= rows;
-  for (i64 later = own + 1 + threadIdx.x; later < count; later += blockDim.x)
-    lost |= index[later] == row;
-  if (__syncthreads_or(lost)) return;
-  for (i64 i = threadIdx.x; i < packs; i += blockDim.x) x[row * packs + i] = values[own * packs + i];
 }
 
 // Summing by index without atomics. Each kernel brings the sum of the x[i] with one index to that

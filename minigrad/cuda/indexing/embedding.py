@@ -1,4 +1,4 @@
-"""Rows by index: looking them up, writing them, and summing them in a fixed order."""
+"""Rows by index: looking them up, and summing them in a fixed order."""
 
 import math
 from functools import cache
@@ -32,22 +32,16 @@ def take_rows(x: Array, index: Array) -> Array:
 
 
 @replaces("look_up")
-def look_up(x: Array, first: Array, second: Array | None, shape: Ints) -> tuple[Array, Array]:
-    count, sizes = first.size, (len(x), 1) if second is None else x.shape[:2]
-    y, rows, width = empty(shape, x.dtype), empty((count,), int64), x.size // math.prod(sizes)
+def look_up(x: Array, first: Array, second: Array | int | None, shape: Ints) -> tuple[Array, Array]:
+    count, (outer, inner) = first.size, (len(x), 1) if second is None else x.shape[:2]
+    y, rows, width = empty(shape, x.dtype), empty((count,), int64), x.size // (outer * inner)
     pack = math.gcd(width, 16 // x.itemsize)
-    arrays = dense(x), listed(first), None if second is None else listed(second), y, rows
-    numbers = count, *sizes, width // pack, *out_of_range("index")
-    _kernels(x.dtype, int64, pack).each("look_up", count * width // pack, *arrays, *numbers)
+    seconds = (listed(second), 0) if isinstance(second, empty) else (None, second or 0)
+    arguments = dense(x), listed(first), *seconds, y, rows, count, outer, inner, width // pack
+    _kernels(x.dtype, int64, pack).each(
+        "look_up", count * width // pack, *arguments, *out_of_range("index")
+    )
     return y, rows
-
-
-@replaces("put_rows")
-def put_rows(x: Array, index: Array, values: Array) -> None:
-    width = math.prod(x.shape[1:])
-    pack = math.gcd(width, 16 // x.itemsize) if x.data.ptr % 16 == 0 else 1
-    arguments = x, listed(index), dense(values), len(index), len(x), width // pack
-    _kernels(x.dtype, index.dtype, pack).launch("put_rows", len(index), 128, *arguments)
 
 
 @replaces("add_rows_forward")

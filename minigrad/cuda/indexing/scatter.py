@@ -1,17 +1,22 @@
 """Writes through an index, at a cost that follows their number and not the size of the array."""
 
+import math
+
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import bool_, int32
 from minigrad.backend.replacements import replaces
-from minigrad.cuda.copies import dense
+from minigrad.cuda.copies import dense, listed
 from minigrad.cuda.launching import empty, program
 
 
 @replaces("put_values")
 def put_values(x: Array, places: Array, values: Array) -> Array:
-    count, kernels = len(places), program("indexing/scatter", T=x.dtype)
-    arguments, lasted = (dense(places), empty(x.size, int32), count, x.size), empty(count, bool_)
+    count, width = values.shape
+    pack = math.gcd(width, 16 // x.itemsize) if x.data.ptr % 16 == 0 else 1
+    kernels, size = program("indexing/scatter", T=x.dtype, PACK=pack), x.size // width
+    arguments, lasted = (listed(places), empty(size, int32), count, size), empty((count, 1), bool_)
     kernels.each("clear_writers", count, *arguments)
     kernels.each("choose_writers", count, *arguments)
-    kernels.each("put_values", count, *arguments, x, dense(values), lasted)
+    packs = width // pack
+    kernels.each("put_values", count * packs, *arguments, x, dense(values), lasted, packs)
     return lasted

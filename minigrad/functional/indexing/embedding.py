@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from minigrad.autograd.function import Addend, Context, Function, needs_no_node
 from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
@@ -148,14 +146,6 @@ def add_rows_into(x: Variable, index: Variable, values: Variable, what: str | No
     start = wrap(x.array[named])
     sums = add_rows_forward(values, index, len(start), start if what else None)
     x.array[named] = (sums if what else start + sums).array
-
-
-@replaceable(edits="x")
-def put_rows(x: Variable, index: Variable, values: Variable) -> None:
-    """x[index[i]] = values[i], outside the graph. The last of several writes to a row wins."""
-    rows = index.numpy()
-    last = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
-    x.array[rows[last]] = values.array[last]
 
 
 def take_rows(x: Variable, index: Variable) -> Variable:

@@ -8,6 +8,7 @@ from minigrad.backend.dtypes import FLOATS, int64, widened
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.backend.layouts import allocation_of
 from minigrad.functional.arguments import (
+    Shape,
     axis_of,
     check_integers,
     check_values,
@@ -18,6 +19,7 @@ from minigrad.functional.casting import cast
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import check_booleans, where
 from minigrad.functional.elementwise.promotion import Operand
+from minigrad.functional.indexing.assignment import as_writes, rows_named, with_places
 from minigrad.functional.indexing.embedding import (
     AddRows,
     AddRowsInto,
@@ -25,7 +27,7 @@ from minigrad.functional.indexing.embedding import (
     check_range,
     take_rows,
 )
-from minigrad.functional.indexing.subscripts import fitted, getitem, numbering, with_places
+from minigrad.functional.indexing.subscripts import numbering, parse
 from minigrad.functional.shape.views import broadcast_tensors, reshaped
 
 __all__ = [
@@ -116,8 +118,8 @@ def index_put(
 ) -> Variable:
     """A copy with y[*indices] = values, or with `accumulate`, y[*indices] += values."""
     _check_alike("index_put", input, values)
-    places = getitem(numbering(input.shape, input), tuple(indices))
-    return (_accumulated if accumulate else with_places)(input, places, values)
+    places, row = rows_named(input, parse(input, tuple(indices)))
+    return (_accumulated if accumulate else with_places)(input, places, values, row)
 
 
 def masked_scatter(input: Variable, mask: Variable, source: Variable) -> Variable:
@@ -147,10 +149,11 @@ def one_hot(input: Variable, num_classes: int = -1) -> Variable:
     return cast(input.unsqueeze(-1) == arange(num_classes, device=input.device), int64)
 
 
-def _accumulated(x: Variable, places: Variable, values: Variable) -> Variable:
-    """A copy of x with the values added at flat places."""
-    values = fitted(values, places.shape).flatten()
-    return _added(x.flatten(), places.flatten(), values, 1).reshape(x.shape)
+def _accumulated(x: Variable, places: Variable, values: Variable, row: Shape = ()) -> Variable:
+    """`with_places`, where the values are added."""
+    places, values = as_writes(places, values, row)
+    rows = reshaped(x, (math.prod(x.shape[: x.ndim - len(row)]), values.shape[1]))
+    return reshaped(_added(rows, places, values, 1), x.shape)
 
 
 def _added(x: Variable, index: Variable, rows: Variable, alpha: float) -> Variable:

@@ -5,10 +5,10 @@ from minigrad.backend.dtypes import float32, int64
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import where
+from minigrad.functional.indexing.assignment import with_places
 from minigrad.functional.indexing.embedding import AddRows, take_rows
 from minigrad.functional.indexing.scatter import covered_part, flat_places
 from minigrad.functional.indexing.sorting import argsort
-from minigrad.functional.indexing.subscripts import with_places
 from minigrad.functional.shape.cat_split import cat
 
 __all__ = ["scatter_reduce"]

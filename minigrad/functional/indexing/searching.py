@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.autograd.variable import Variable
+from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.dtypes import bool_, int32, int64, uint8
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.functional.arguments import (
@@ -36,7 +36,9 @@ __all__ = [
 def nonzero(input: Variable, *, as_tuple: bool = False) -> Any:
     """The places of the elements that are not 0: (count, ndim), or a Variable for each axis."""
     places = true_places(reshaped(cast(input, bool_), input.shape or (1,)))
-    return by_axis(places) if as_tuple else places[: input.ndim].mT
+    if as_tuple:
+        return by_axis(places)
+    return wrap(places.raw_array[: input.ndim].T, places.raw_storage)
 
 
 def argwhere(input: Variable) -> Variable:

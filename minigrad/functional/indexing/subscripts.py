@@ -1,4 +1,4 @@
-"""x[index], and a copy of x with new values at an index.
+"""x[index].
 
 An index is applied in two steps, as in PyTorch: its integers, slices and Nones make a view, and its
 arrays then pick elements from that view.
@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.function import Context, Function
+from minigrad.autograd.function import Addend, Context, Function
 from minigrad.autograd.modes import mode, on_host, using
 from minigrad.autograd.primitives import assign, copied
 from minigrad.autograd.replaceable import on_arrays, replaceable, shortcut
 from minigrad.autograd.variable import Variable, wrap
 from minigrad.backend.devices import Array, is_array, namespace
-from minigrad.backend.dtypes import bool_, int32, int64, uint8
+from minigrad.backend.dtypes import bool_, int64, uint8
 from minigrad.backend.errors import ArgumentError, ArgumentTypeError
 from minigrad.backend.layouts import repeats
 from minigrad.backend.symbols import Expression, Symbol
@@ -28,7 +28,6 @@ from minigrad.functional.creation import arange
 from minigrad.functional.elementwise.arithmetic import where
 from minigrad.functional.elementwise.pointwise import evaluate
 from minigrad.functional.indexing.embedding import (
-    AddRows,
     check_range,
     gradient_of_rows,
     take_rows,
@@ -79,19 +78,18 @@ class Pick(Function):
         return _pick(x, picks)
 
     @staticmethod
-    def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
-        picks = ctx.saved_tensors
-        places = _pick(numbering(ctx.shape, dy), picks).flatten()
-        dx = AddRows.apply(dy.flatten(), places, math.prod(ctx.shape))
-        return dx.reshape(ctx.shape), *[None] * len(picks)
+    def backward(ctx: Context, dy: Variable) -> tuple[Any, ...]:
+        picks, shape = ctx.saved_tensors, ctx.shape
+        rows = _pick(numbering(shape[: len(picks)], dy), picks).flatten()
+        return _slope(dy, rows, shape, len(picks)), *[None] * len(picks)
 
 
 class LookUp(Function):
-    """The rows of a contiguous x that one or two arrays of one shape name, in `shape`."""
+    """x[first] or x[first, second] in `shape`, for a contiguous x. Two arrays have one shape."""
 
     @staticmethod
     def forward(
-        ctx: Context, x: Variable, first: Variable, second: Variable | None, shape: Shape
+        ctx: Context, x: Variable, first: Variable, second: Variable | int | None, shape: Shape
     ) -> Variable:
         y, rows = look_up(x, first, second, shape)
         ctx.save_for_backward(rows)
@@ -100,35 +98,46 @@ class LookUp(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Variable) -> tuple[Any, ...]:
-        (rows,), shape = ctx.saved_tensors, ctx.shape
-        dy = reshaped(dy, (len(rows), math.prod(shape[ctx.axes :])))
-        return gradient_of_rows(dy, rows, math.prod(shape[: ctx.axes]), shape), None, None, None
+        return _slope(dy, ctx.saved_tensors[0], ctx.shape, ctx.axes), None, None, None
+
+
+def _slope(dy: Variable, rows: Variable, shape: Shape, axes: int) -> Variable | Addend:
+    """The gradient of a Variable of `shape`, from that of some rows of its first `axes`."""
+    dy = reshaped(dy, (len(rows.raw_array), math.prod(shape[axes:])))
+    return gradient_of_rows(dy, rows, math.prod(shape[:axes]), shape)
 
 
 @shortcut
 def look_up(
-    x: Variable, first: Variable, second: Variable | None, shape: Shape
+    x: Variable, first: Variable, second: Variable | int | None, shape: Shape
 ) -> tuple[Variable, Variable]:
     """Also the number of each row, in new memory: the caller may edit the index before backward."""
     picks, sizes = ([first] if second is None else [first, second]), x.shape
     for pick, size in zip(picks, sizes, strict=False):
-        check_range(pick, -size, size, None, "index")
-    rows = copied(first) if second is None else evaluate(_row_numbers(2), [*picks, *sizes[:2]])[0]
+        if isinstance(pick, Variable):
+            check_range(pick, -size, size, None, "index")
+    rows = copied(first) if second is None else row_numbers(picks, sizes)
     x = reshaped(x, (math.prod(sizes[: len(picks)]), *sizes[len(picks) :]))
     rows = reshaped(rows, (rows.numel(),))
     return reshaped(take_rows_forward(x, rows), shape), rows
 
 
 class Index(NamedTuple):
-    basic: tuple[Any, ...]
+    basic: tuple[Any, ...]  # It ends with `...`, which stands for all whole axes at the end.
     picks: tuple[slice | Variable, ...]  # for the axes of the view; empty if there are no arrays
+
+    def needs_view(self) -> bool:
+        return any(item is not ALL for item in self.basic[:-1])
 
 
 def getitem(x: Variable, index: Any) -> Variable:
-    if (y := _looked_up(x, index if type(index) is tuple else (index,))) is not None:
+    items = index if type(index) is tuple else (index,)
+    if _is_mask(index, x.raw_array):
+        items = index = by_axis(true_places(index))
+    if (y := _looked_up(x, items)) is not None:
         return y
-    basic, picks = parse(x, index)
-    if not picks or any(item is not ALL for item in basic[:-1]):
+    basic, picks = parsed = parse(x, index)
+    if not picks or parsed.needs_view():
         x = Slice.apply(x, basic)
     if len(picks) == 1 and isinstance(picks[0], Variable) and mode.grad_enabled and x.requires_grad:
         picks = (copied(picks[0]),)  # The caller may edit the index before the backward pass.
@@ -136,19 +145,31 @@ def getitem(x: Variable, index: Any) -> Variable:
 
 
 def _looked_up(x: Variable, items: tuple[Any, ...]) -> Variable | None:
-    """`x[i]` and `x[i, j]`, with any Nones after those arrays. They need no parsing."""
-    array = x.raw_array
+    """`x[i]`, `x[i, j]` and `x[i, 3]`, with any Nones before and after. They need no parsing."""
+    array, shape = x.raw_array, Shape()
+    while items and items[0] is None:
+        items, shape = items[1:], (*shape, 1)
     if not (items and _is_positions(items[0], array) and array.flags.c_contiguous and array.size):
         return None
-    first, second, shape = items[0], None, items[0].raw_array.shape
-    if len(items) > 1 and _is_positions(items[1], array) and items[1].raw_array.shape == shape:
-        second = items[1]
-    axes = 1 if second is None else 2
+    first, second, sizes, own = items[0], None, array.shape, items[0].raw_array.shape
+    if len(items) > 1 and len(sizes) > 1:
+        is_number = type(item := items[1]) is int and -sizes[1] <= item < sizes[1]
+        if is_number or (_is_positions(item, array) and item.raw_array.shape == own):
+            second = item
+    axes, shape = 1 if second is None else 2, shape + own
     for item in items[axes:]:
         if item is not None:
             return None
         shape += (1,)
-    return LookUp.apply(x, first, second, shape + array.shape[axes:]) if axes <= x.ndim else None
+    return LookUp.apply(x, first, second, shape + sizes[axes:]) if sizes else None
+
+
+def _is_mask(index: Any, array: Array) -> bool:
+    """Whether it is one for the array's first axis, or its first two."""
+    own = index.raw_array if type(index) is Variable else None
+    if own is None or own.dtype != bool_ or type(own) is not type(array):
+        return False
+    return 0 < own.ndim <= 2 and own.shape == array.shape[: own.ndim]
 
 
 def _is_positions(item: Any, array: Array) -> bool:
@@ -163,17 +184,22 @@ def picked(x: Variable, picks: Sequence[Any]) -> Variable:
         return Pick.apply(x, *picks)
     if count == 1:
         return take_rows(x, picks[0])
+    rows = row_numbers(picks, shape)
+    return take_rows(reshaped(x, (math.prod(shape[:count]), *shape[count:])), rows)
+
+
+def row_numbers(picks: Sequence[Any], shape: Shape) -> Variable:
+    """From an index for each of the first axes of a shape, to one index for them all."""
     try:
-        (rows,) = evaluate(_row_numbers(count), [*picks, *shape[:count]])
+        return evaluate(_row_numbers(len(picks)), [*picks, *shape[: len(picks)]])[0]
     except ValueError:
         shapes = " and ".join(str(pick.shape) for pick in picks)
         raise IndexError(f"indices of shapes {shapes} do not broadcast together") from None
-    return take_rows(reshaped(x, (math.prod(shape[:count]), *shape[count:])), rows)
 
 
 @cache
 def _row_numbers(count: int) -> Expression:
-    """From an index for each of `count` axes, and their sizes, to one index for them all."""
+    """Its inputs are the indices, and then their axes' sizes."""
     inputs, row = [Symbol(int64) for _ in range(2 * count)], None
     for pick, size in zip(inputs[:count], inputs[count:], strict=True):
         from_end = Symbol.of("less", [pick, 0], int64)
@@ -183,66 +209,9 @@ def _row_numbers(count: int) -> Expression:
     return Expression(inputs, [row])  # type: ignore[list-item]
 
 
-def with_values(x: Variable, index: Index, value: Variable) -> Variable:
-    """A copy of x after `x[index] = value`."""
-    if index.picks:
-        places = _pick(Slice.apply(numbering(x.shape, x), index.basic), index.picks)
-        return with_places(x, places, value)
-    shape = x.raw_array[index.basic].shape
-    chosen = Unslice.apply(x.new_ones((), dtype=bool_), index.basic, x.shape)
-    return where(chosen, Unslice.apply(fitted(value, shape), index.basic, x.shape), x)
-
-
-def with_places(x: Variable, places: Variable, value: Variable) -> Variable:
-    """A copy of x with `value` at flat places. The last of several writes to a place wins."""
-    value = fitted(value, places.shape).flatten()
-    if places.numel() == 0:
-        return x + value.sum().to(x.dtype)
-    if places.numel() >= 2**31:
-        raise ArgumentError("an assignment through an index array takes fewer than 2**31 values")
-    return Put.apply(x, reshaped(places, (places.numel(),)), cast(value, x.dtype))
-
-
-class Put(Function):
-    """A copy of x with y.flat[places[i]] = values[i]. Only a write that lasts has a gradient."""
-
-    @staticmethod
-    def forward(ctx: Context, x: Variable, places: Variable, values: Variable) -> Variable:
-        y = copied(x)
-        ctx.save_for_backward(places, put_values(y, cast(places, int64), values))
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Variable) -> tuple[Variable | None, ...]:
-        places, lasted = ctx.saved_tensors
-        needs_x, _, needs_values = ctx.needs_input_grad
-        dx = Put.apply(dy, places, dy.new_zeros(places.shape)) if needs_x else None
-        return dx, None, where(lasted, take_rows(dy.flatten(), places), 0) if needs_values else None
-
-
-@replaceable(edits="x")
-def put_values(x: Variable, places: Variable, values: Variable) -> Variable:
-    """Write into a contiguous x, and say of each write whether it was the last to its place."""
-    xp, flat = namespace(x.array), places.array
-    order, writers = xp.arange(len(flat), dtype=int32), xp.full(x.numel(), -1, int32)
-    xp.maximum.at(writers, flat, order)
-    x.array.reshape(-1)[flat] = values.array[writers[flat]]
-    return wrap(writers[flat] == order)
-
-
 @on_arrays
 def _pick(x: Array, picks: tuple[Any, ...]) -> Array:
     return x[picks]
-
-
-def fitted(value: Variable, shape: Shape) -> Variable:
-    """An assigned value in the shape of its destination."""
-    while value.ndim > len(shape) and len(value) == 1:
-        value = value.squeeze(0)
-    try:
-        return value.expand(shape)
-    except ValueError:
-        raise ArgumentError(f"cannot assign shape {value.shape} to shape {shape}") from None
 
 
 def gather(input: Variable, dim: int, index: Variable) -> Variable:
@@ -282,6 +251,8 @@ def index_select(input: Variable, dim: int, index: Variable) -> Variable:
         )
     axis = axis_of("index_select", dim, input.ndim)
     check_range(index, 0, input.shape[axis], None, "index_select: index")
+    if axis == 0:
+        return take_rows(input, reshaped(index, (index.numel(),)))
     return take_rows(input.transpose(0, axis), index.flatten()).transpose(0, axis)
 
 
@@ -368,6 +339,8 @@ def parse(x: Variable, index: Any) -> Index:
         axis += used
     while picks and picks[-1] is ALL:
         picks.pop()
+        if basic[-1] == ALL:
+            basic.pop()
     return Index((*basic, ...), tuple(picks))  # with `...`, NumPy never returns a scalar
 
 

@@ -37,7 +37,7 @@ SPECIALISATIONS |= {
     ],
     "indexing/faults": [{"Index": int64}, {"Index": int32}],
     "products/lowering": [{"T": bfloat16}, {"T": float16}],
-    "indexing/scatter": [{"T": dtype} for dtype in (bfloat16, float64, bool)],
+    "indexing/scatter": [{"T": t, "PACK": n} for t, n in [(bfloat16, 8), (float64, 1), (bool, 16)]],
     "indexing/nonzero": [{"RANK": 1}, {"RANK": 3}],
     "normalization/softmax": each_float(TEAM=256),
     "indexing/topk": each_float(),

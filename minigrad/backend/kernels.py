@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from minigrad.backend.devices import compute_capability
 from minigrad.backend.dtypes import HALVES, DType
 from minigrad.backend.layouts import Ints, memory_order, runs
 from minigrad.backend.symbols import Expression
@@ -120,6 +121,12 @@ class Kernel:
 def is_by_rows(reduction: Ints | None) -> bool:
     """Whether a kernel holds whole rows, so that it can go on to use what it has reduced."""
     return reduction is not None and reduction[2] == 1 and reduction[1] <= WIDEST_ROW
+
+
+def can_tile(rows: int, terms: int, columns: int, dtype: DType) -> bool:
+    """Whether our own product, that of cuda/products/tiled.cuh, can run on the process's GPU."""
+    fits = 0 < rows < 2**30 and all(0 < n < 2**23 and n % 8 == 0 for n in (terms, columns))
+    return fits and dtype in HALVES and compute_capability() == 90
 
 
 def is_summed_by_bands(rows: int, inputs: int, outputs: int, dtype: DType) -> bool:

@@ -110,6 +110,7 @@ DEVICE void take_turn() {
 
 DEVICE unsigned address_of(const void* shared) { return __cvta_generic_to_shared(shared); }
 
+DEVICE int lane() { return threadIdx.x % 32; }
 DEVICE i64 thread_in_grid() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 template <class Real>

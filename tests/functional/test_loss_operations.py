@@ -75,6 +75,8 @@ def test_linear_cross_entropy_from_exponentials_equals_the_whole(smoothing, trai
     whole = F.cross_entropy(F.linear(x, w), labels, label_smoothing=smoothing)
     for ours, theirs in zip(*[(y, *mg.grad(y, leaves)) for y in (blocks, whole)], strict=True):
         assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-14)
+    with mg.no_grad():
+        assert F.linear_cross_entropy(x, w, labels, label_smoothing=smoothing) == blocks
 
 
 @pytest.mark.parametrize("rows", [3, 30])

@@ -288,7 +288,8 @@ def test_cross_entropy_from_exponentials(
         return F.linear_cross_entropy(x, weight, labels, label_smoothing=smoothing)
 
     with replacements.observe() as calls:
-        agree(loss, *[v.bfloat16().requires_grad_() for v in (x, weight)])
+        agree(loss, *(inputs := [v.bfloat16().requires_grad_() for v in (x, weight)]))
+    assert mg.no_grad(loss)(*inputs).item() == loss(*inputs).item()
     is_hopper = mg.cuda.get_device_capability() == (9, 0)
     assert (replacements.Call("loss_and_factored_slope", None) in calls) == is_hopper
 

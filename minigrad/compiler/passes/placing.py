@@ -31,51 +31,48 @@ class Placing:
         for buffer, views in inputs.items():
             low, high = span(views)
             self._append(buffer, low // ALIGNMENT * ALIGNMENT, high)
-        born = _first_writes(steps, lanes)
-        latest_first = sorted(results, key=lambda x: -born[x])
+        born = {x: n for n, step in reversed(list(enumerate(steps))) for x in writes_of(step)}
+        due = {x: -1 if lanes[born[x]] is Lane.AHEAD else born[x] for x in results}
+        latest_first = sorted(results, key=lambda x: -due[x])
         for buffer in latest_first:
             self._append(buffer, 0, buffer.size)
         self.size = max(self.size, ALIGNMENT)
         if results and Lane.ASIDE not in lanes:
-            self._invite(steps, kept, [(self.starts[x], born[x]) for x in latest_first])
+            self._invite(steps, born, kept, [(self.starts[x], due[x]) for x in latest_first])
 
     def _append(self, buffer: Buffer, low: int, high: int) -> None:
         self.starts[buffer] = self.size - low
         self.size += _rounded(high - low)
 
     def _invite(
-        self, steps: Sequence[Step], kept: Collection[Buffer], hosts: list[tuple[int, int]]
+        self,
+        steps: Sequence[Step],
+        born: Mapping[Buffer, int],
+        kept: Collection[Buffer],
+        hosts: list[tuple[int, int]],
     ) -> None:
-        """`hosts` has each result's start and first write.
+        """`born` has each Buffer's first write, and `hosts` each result's start and that step.
 
         The guests that stay longest get the places of the results that are written last.
         """
         last_use = {x: n for n, step in enumerate(steps) for x in reads_of(step) | writes_of(step)}
-        first_write = {x: step for step in reversed(steps) for x in writes_of(step)}
         candidates = [
             x
-            for x, step in first_write.items()
-            if isinstance(step, Group) and x not in kept and x not in step.kernel.unstored
+            for x, n in born.items()
+            if isinstance(step := steps[n], Group)
+            and x not in kept
+            and x not in step.kernel.unstored
         ]
         turn = max(hosts[-1][1], 0)  # Most values are alive when the first result is written.
-        early = {x for step in steps[:turn] for x in writes_of(step)}
         place, free = hosts[0][0], 0
         for buffer in sorted(candidates, key=lambda x: -last_use[x]):
-            if buffer not in early or last_use[buffer] < turn:
+            if born[buffer] >= turn or last_use[buffer] < turn:
                 continue
             while free < len(hosts) and hosts[free][1] > last_use[buffer]:
                 free += 1
             if place + buffer.size <= (hosts[free][0] if free < len(hosts) else self.size):
                 self.guests[buffer] = place
                 place += _rounded(buffer.size)
-
-
-def _first_writes(steps: Sequence[Step], lanes: Sequence[Lane]) -> dict[Buffer, int]:
-    born: dict[Buffer, int] = {}
-    for place, (step, lane) in enumerate(zip(steps, lanes, strict=True)):
-        for buffer in writes_of(step):
-            born.setdefault(buffer, -1 if lane is Lane.AHEAD else place)
-    return born
 
 
 def span(views: Sequence[View]) -> tuple[int, int]:

@@ -39,7 +39,6 @@ struct Sums { float at[2 * STEPS][4] = {}; };
 struct Square { unsigned at[4]; };  // 16 x 16 values of T, as four quarters
 struct Tile { Square at[STEPS]; };
 
-DEVICE int lane() { return threadIdx.x % 32; }
 DEVICE int lane_row() { return lane() / 4; }
 DEVICE int lane_column() { return lane() % 4; }
 

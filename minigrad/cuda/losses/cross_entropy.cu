@@ -5,6 +5,7 @@
 // slope may be logits itself. scales (or null) multiplies each row's slope.
 // Launch: a block of TEAM threads for each row.
 // An ignored row is never read, and gets zeros; so does one whose label is out of range.
+#include "losses/labels.cuh"
 
 // A thread's share of a row, for two passes. Its first HELD packs stay in registers, and the second
 // pass finds any others in the cache.
@@ -43,7 +44,7 @@ loss_and_slope(const T* logits, const i64* labels, const Real* scales, Real* los
   take_turn();
   i64 row = blockIdx.x, given = labels[row];
   logits += row * columns;
-  if (given == ignore_index || given < 0 || given >= classes) {
+  if (!is_counted(given, classes, ignore_index)) {
     Real zeros[PACK] = {};
     if (threadIdx.x == 0) losses[row] = 0;
     for (int c = Share::column(0); slope && c < columns; c += TEAM * PACK)

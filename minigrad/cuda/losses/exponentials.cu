@@ -5,6 +5,8 @@
 // do that keeps the exponentials in range. So a first launch takes off the label's logit, and notes
 // the largest. A second ends at once, unless some row's is too far above its label's.
 // Arrays: x, weight and powers (rows, columns) are dense. Columns past the classes get zeros.
+// powers may be null.
+#include "losses/labels.cuh"
 #include "products/tiled.cuh"
 
 struct Notes {
@@ -30,11 +32,6 @@ DEVICE bool needs_other_shifts(const Notes& notes, int rows) {
   for (int row = threadIdx.x; row < rows; row += blockDim.x)
     found |= final_shift(notes, row) > notes.picked[row];
   return __syncthreads_or(found);
-}
-
-// A label that is out of range counts as ignored.
-DEVICE bool is_counted(i64 label, i64 classes, i64 ignore_index) {
-  return label != ignore_index && label >= 0 && label < classes;
 }
 
 // Start the notes. Launch: a warp for each row.
@@ -91,7 +88,7 @@ TILED exponentials(const __grid_constant__ Factors f, const i64* labels, T* powe
           if (!again) atomicMax(notes.tops + row, ordered(top));
         }
       }
-      write(powers, f, tile, half, Band(sums[half]));
+      if (powers) write(powers, f, tile, half, Band(sums[half]));
     }
   });
 }
@@ -115,5 +112,5 @@ KERNEL finish_rows(const Notes notes, const i64* labels, T* powers, float* losse
   float surprise = own > others ? log1pf(others / own) : logf(total) - logit;
   losses[row] = !counted ? 0 : smoothing ? surprise + float(smoothing) * picked : surprise;
   factors[row] = counted ? 1 / total : 0;
-  if (counted) powers[row * columns + label] = float(smoothing) * total - others;
+  if (counted && powers) powers[row * columns + label] = float(smoothing) * total - others;
 }

@@ -4,17 +4,18 @@ from typing import Any
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import bfloat16, float32, int32
+from minigrad.backend.kernels import can_tile
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense, listed
 from minigrad.cuda.launching import by_value, ceil_div, empty, program
-from minigrad.cuda.products.tiled import STAGES, TILE, can_tile, launch_tiled
+from minigrad.cuda.products.tiled import STAGES, TILE, launch_tiled
 
 FILE = "losses/exponentials"
 
 
 @replaces("loss_and_factored_slope")
 def loss_and_factored_slope(
-    x: Array, weight: Array, labels: Array, labelling: Any
+    x: Array, weight: Array, labels: Array, labelling: Any, with_slope: bool
 ) -> tuple[Array, ...]:
     rows, columns = len(x), len(weight)
     suits = x.dtype == bfloat16 and can_tile(len(x), x.shape[1], columns, x.dtype)
@@ -22,12 +23,8 @@ def loss_and_factored_slope(
     losses, factors, picked = (empty(rows, float32) for _ in range(3))
     tops, others = empty(rows, int32), empty((ceil_div(columns, TILE), rows), float32)
     notes = by_value("3q", picked.data.ptr, tops.data.ptr, others.data.ptr)
-    x, weight, labels, powers = (
-        dense(x),
-        dense(weight),
-        listed(labels),
-        empty((rows, columns), x.dtype),
-    )
+    x, weight, labels = dense(x), dense(weight), listed(labels)
+    powers = empty((rows, columns), x.dtype) if with_slope else None
     classes, ignored = labelling.classes, int(labelling.ignore_index)
     kernels = program(FILE, T=x.dtype, STAGES=STAGES)
     kernels.each("pick_logits", 32 * rows, x, weight, labels, notes, *x.shape, classes, ignored)

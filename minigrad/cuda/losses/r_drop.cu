@@ -4,6 +4,7 @@
 // describes it. losses, summary, da and db are overwritten. Each kernel reads the logits once.
 // Launch: a block of TEAM threads for each row.
 // An ignored row is never read, and gets zeros; so does one whose label is out of range.
+#include "losses/labels.cuh"
 
 #define EACH_PACK(c) \
   _Pragma("unroll 2") for (int c = threadIdx.x * PACK; c < classes; c += TEAM * PACK)
@@ -46,7 +47,7 @@ r_drop_forward(const T* __restrict__ a, const T* __restrict__ b, const i64* labe
   take_turn();
   i64 row = blockIdx.x, label = labels[row];
   a += row * classes, b += row * classes, summary += row * 4;
-  if (label == ignore_index || label < 0 || label >= classes) {
+  if (!is_counted(label, classes, ignore_index)) {
     if (threadIdx.x == 0) losses[row] = 0;
     if (threadIdx.x < 4) summary[threadIdx.x] = 0;
     return;
@@ -77,7 +78,7 @@ r_drop_backward(const T* __restrict__ a, const T* __restrict__ b, const i64* lab
   take_turn();
   i64 row = blockIdx.x, given = labels[row];
   a += row * classes, b += row * classes, da += row * classes, db += row * classes;
-  if (given == ignore_index || given < 0 || given >= classes) {
+  if (!is_counted(given, classes, ignore_index)) {
     Real zeros[PACK] = {};
     EACH_PACK(c) store(da + c, zeros), store(db + c, zeros);
     return;

@@ -2,12 +2,12 @@
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, float32, int32
-from minigrad.backend.kernels import BAND, MOST_TERMS
+from minigrad.backend.kernels import BAND, MOST_TERMS, can_tile
 from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import Unneeded, replaces
 from minigrad.cuda.copies import dense
 from minigrad.cuda.launching import ceil_div, empty
-from minigrad.cuda.products.tiled import TILE, can_tile, launch_tiled
+from minigrad.cuda.products.tiled import TILE, launch_tiled, pairs_of_tiles
 
 FILE = "products/feed_forward"
 
@@ -31,8 +31,8 @@ def hidden_and_signs(x: Array, weight: Array, bias: Array | None = None) -> tupl
 
 
 def shape_of_signs(rows: int, columns: int) -> Ints:
-    """A bit for each value of the tiles, which come in pairs."""
-    return ceil_div(rows, TILE), 2 * ceil_div(columns, 2 * TILE), TILE * TILE // 32
+    """A bit for each value of the tiles."""
+    return *pairs_of_tiles(rows, columns), 2 * TILE * TILE // 32
 
 
 @replaces("hidden_backward")

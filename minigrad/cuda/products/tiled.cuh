@@ -23,8 +23,6 @@ struct Shared {
 
 extern __shared__ Shared shared[];
 
-DEVICE int lane() { return threadIdx.x % 32; }
-
 // The block's nth tile. Tiles that are made at one time span the smaller factor, which so stays in
 // the cache while the larger one is read once.
 struct Tile {

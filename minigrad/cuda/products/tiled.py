@@ -1,28 +1,23 @@
 """Launch a kernel that is built on the product of tiled.cuh."""
 
 import ctypes
+import math
 from functools import lru_cache
 from typing import Any
 
 from cuda.bindings import driver
 
-from minigrad.backend.devices import Array, compute_capability
-from minigrad.backend.dtypes import HALVES, DType
+from minigrad.backend.devices import Array
 from minigrad.cuda.copies import dense
-from minigrad.cuda.launching import (
-    by_value,
-    ceil_div,
-    multiprocessors,
-    program,
-)
+from minigrad.cuda.launching import by_value, ceil_div, multiprocessors, program
 
 TILE, STAGES = 128, 5
 SHARED_BYTES = (STAGES + 1) * 2**15 + 1024  # the size of `Shared`
 
 
-def can_tile(rows: int, terms: int, columns: int, dtype: DType) -> bool:
-    fits = 0 < rows < 2**30 and all(0 < n < 2**23 and n % 8 == 0 for n in (terms, columns))
-    return fits and dtype in HALVES and compute_capability() == 90
+def pairs_of_tiles(rows: int, columns: int) -> tuple[int, int]:
+    """How many there are down a result, and across it."""
+    return ceil_div(rows, TILE), ceil_div(columns, 2 * TILE)
 
 
 def launch_tiled(file: str, name: str, a: Array, b: Array, columns: int, *args: Any) -> None:
@@ -30,7 +25,7 @@ def launch_tiled(file: str, name: str, a: Array, b: Array, columns: int, *args: 
     (rows, terms), a, b = a.shape, dense(a), dense(b)
     maps = [_tensor_map(x.data.ptr, *x.shape) for x in (a, b)]
     factors = by_value("128s128s3i52x", *maps, rows, terms, columns)
-    pairs = min(ceil_div(rows, TILE) * ceil_div(columns, 2 * TILE), multiprocessors() // 2)
+    pairs = min(math.prod(pairs_of_tiles(rows, columns)), multiprocessors() // 2)
     kernels = program(file, T=a.dtype, STAGES=STAGES)
     kernels.launch(name, 2 * pairs, 384, factors, *args, shared=SHARED_BYTES)
 

@@ -8,9 +8,8 @@ from minigrad.autograd.function import Context, Function
 from minigrad.autograd.modes import mode
 from minigrad.autograd.replaceable import replaceable
 from minigrad.autograd.variable import Variable
-from minigrad.backend.devices import compute_capability
 from minigrad.backend.dtypes import bfloat16, widened
-from minigrad.backend.kernels import MOST_TERMS
+from minigrad.backend.kernels import MOST_TERMS, can_tile
 from minigrad.functional.arguments import check_variables
 from minigrad.functional.casting import cast, lower
 from minigrad.functional.elementwise.arithmetic import where
@@ -116,7 +115,9 @@ def _from_exponentials(
     rows = _rows_for(2 * LOGITS_AT_ONCE, weight)  # Hopper has memory to spare.
     losses, factors, dxs, dweight = [], [], [], None
     for block, its_labels in zip(x.split(rows), labels.split(rows), strict=True):
-        loss, unscaled, factor = loss_and_factored_slope(block, weight, its_labels, labelling)
+        loss, unscaled, factor = loss_and_factored_slope(
+            block, weight, its_labels, labelling, any(needs)
+        )
         losses.append(loss)
         factors.append(factor)
         if needs[0]:
@@ -139,8 +140,8 @@ def _from_exponentials(
 
 @replaceable
 def loss_and_factored_slope(
-    x: Variable, weight: Variable, labels: Variable, labelling: Labelling
-) -> tuple[Variable, Variable, Variable]:
+    x: Variable, weight: Variable, labels: Variable, labelling: Labelling, with_slope: bool
+) -> tuple[Variable, Any, Variable]:
     """`loss_and_slope` of x W^T, as if the target lacked its smoothing / V everywhere.
 
     That is each row's log(sum(exp(logits))) - (1 - smoothing) logit of its label, and the gradient
@@ -148,18 +149,17 @@ def loss_and_factored_slope(
     """
     ignore_index, smoothing, classes = labelling
     logits = product_forward(x, weight.mT, widened(x.dtype), None, False)
-    losses, slope = loss_and_slope(logits, labels, labelling, True)
+    losses, slope = loss_and_slope(logits, labels, labelling, with_slope)
     counted = labels != ignore_index
     losses = losses + where(counted, smoothing * logits[:, :classes].mean(1), 0)
-    assert slope is not None
-    unscaled = cast(slope + smoothing / classes, x.dtype)
+    unscaled = None if slope is None else cast(slope + smoothing / classes, x.dtype)
     return losses, unscaled, cast(counted.unsqueeze(1), logits.dtype)
 
 
 def _has_kernel(x: Variable, weight: Variable) -> bool:
     is_large = len(x) * len(weight) >= FEWEST_LOGITS and x.shape[1] <= MOST_TERMS
-    is_even = len(weight) % 8 == 0 and x.shape[1] % 8 == 0
-    return x.is_cuda and x.dtype == bfloat16 and is_large and is_even and compute_capability() == 90
+    suits = x.is_cuda and x.dtype == bfloat16 and is_large
+    return suits and can_tile(len(x), x.shape[1], len(weight), x.dtype)
 
 
 def _rows_at_once(weight: Variable) -> int:

@@ -45,7 +45,7 @@ def measure(
         again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
         figures = {}
         for name in models:
-            take_turns([cells[name, kind] for kind in frameworks], 9 if name == "mixture" else 3)
+            take_turns([cells[name, kind] for kind in frameworks], 10 if name == "mixture" else 4)
             for key in product([name], frameworks):
                 figures[key] = json.loads(cells[key].communicate()[0] or b"{}")
                 if figures[key] and again.get(key):
@@ -59,7 +59,8 @@ def take_turns(cells: list[Any], rounds: int) -> None:
     for _, cell in product(range(rounds), cells):
         with suppress(BrokenPipeError):  # It has failed, and will give no figures.
             cell.stdin.write(b"\n")
-            cell.stdout.readline()
+            while cell.stdout.readline().strip():  # A library may print something first.
+                pass
 
 
 def ratios(ours: dict[str, float], theirs: dict[str, float]) -> dict[str, float]:

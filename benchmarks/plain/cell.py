@@ -10,7 +10,7 @@ import math
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,15 +75,18 @@ def first_steps(step: Callable[[], Any]) -> dict[str, float]:
 
 
 def rounds_of(model: Any, batch: Batch) -> Iterator[dict[str, float]]:
-    """Again and again, the seconds that a step takes in each mode."""
-    modes: dict[str, Callable[[], Any]] = {}
-    for mode, step in steps_of(model, batch):
-        seconds(modes.setdefault(mode, step), 3 if TOY or mode == "eager" else 9)
+    """Again and again, the seconds that a step takes in each mode. The first round warms up.
+
+    A mixture's work changes as it learns to route, so a round's modes start from the same weights.
+    """
+    modes: Iterable[tuple[str, Callable[[], Any]]] = steps_of(model, batch)
     while True:
-        times = {}
-        for mode, step in modes.items():
+        start, times, steps = {name: x.clone() for name, x in model.state_dict().items()}, {}, {}
+        for mode, step in modes:
+            model.load_state_dict(start)
             seconds(step, 1)  # The process has been waiting, or in another mode.
-            times[mode] = seconds(step, 1 if TOY else 8)
+            times[mode], steps[mode] = seconds(step, 2 if TOY else 8), step
+        modes = steps.items()
         yield times
 
 
@@ -110,7 +113,7 @@ def main(name: str, folder: Path) -> None:
     for _ in sys.stdin:
         times.append(next(rounds))
         print(flush=True)
-    for mode in times[0] if times else ():
+    for mode in times.pop(0) if times else ():
         figures[f"{mode}_ms"] = round(1e3 * statistics.median(x[mode] for x in times), 2)
     print(json.dumps(figures))
 

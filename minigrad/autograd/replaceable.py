@@ -84,8 +84,8 @@ def replaceable(formula: Any = None, /, *, edits: str | None = None) -> Any:
 def shortcut(formula: Formula) -> Formula:
     """`replaceable`, for a routine that gives the formula's very bits and only spares the host.
 
-    `mg.compile` records the formula, whose steps it can fuse. The Variables are arguments of their
-    own, on one device, and the result is a tuple of Variables and Nones.
+    `mg.compile` records the formula, whose steps it can fuse. No Variable may be nested in an
+    argument, and the result is a sequence of Variables and Nones.
     """
     name = replacements.add_formula(formula)
 
@@ -95,11 +95,15 @@ def shortcut(formula: Formula) -> Formula:
         if on_cpu or mode.trace or mode.grad_enabled or not mode.kernels_enabled:
             return formula(*args)
         arrays = [x.raw_array if isinstance(x, Variable) else x for x in args]
-        if (results := _routines()[name](*arrays)) is None:  # It leaves these to the formula.
-            return formula(*args)
-        if replacements.observers:
-            _report(Call(name, None))
-        return [y if y is None else wrap(y) for y in results]
+        try:
+            results = _routines()[name](*arrays)
+        except Declined:
+            pass  # The formula has routines too, which will say if they decline.
+        else:
+            if replacements.observers:
+                _report(Call(name, None))
+            return [y if y is None else wrap(y) for y in results]
+        return formula(*args)
 
     return cast(Formula, choose)
 

@@ -12,7 +12,7 @@ class Declined(Exception):
 
 
 class Unneeded(Declined):
-    """A reason for running the formula that nobody needs a warning of."""
+    """A reason for running the formula that nobody needs a warning of. A shortcut gives none."""
 
 
 class Call(NamedTuple):

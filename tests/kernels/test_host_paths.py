@@ -68,6 +68,8 @@ def test_a_linear_layer_gives_the_bits_of_its_formula(dtype, shape, outputs):
     x, weight, bias = (mg.randn(size, device="cuda").requires_grad_() for size in sizes)
     slope = mg.randn(*shape[:-1], outputs, device="cuda", dtype=dtype)
 
+    slope[..., 0] = -0.0
+
     def both_ways():
         with mg.autocast(dtype, enabled=dtype is not None):
             y, z = F.linear(x, weight, bias), F.linear_relu(x, weight.T.contiguous().T)
@@ -75,7 +77,8 @@ def test_a_linear_layer_gives_the_bits_of_its_formula(dtype, shape, outputs):
         return y, z, relu, *mg.grad(y, [x, weight, bias], slope), *mg.grad(z.sum(), [x, weight])
 
     for eager, recorded in zip(both_ways(), mg.compile(both_ways)(), strict=True):
-        assert eager.shape == recorded.shape and mg.equal(eager, recorded)
+        assert eager.shape == recorded.shape
+        assert eager.numpy().tobytes() == recorded.numpy().tobytes()
 
 
 def test_a_count_that_a_rounder_plan_refuses_gets_a_plan_of_its_own(monkeypatch):

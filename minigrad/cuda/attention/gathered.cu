@@ -17,20 +17,20 @@ attend(Matrix q, Matrix k, Matrix v, const i64* rows, Bias bias, T* y, i64 queri
   unsigned warp = thread_in_grid() / 32, head = warp % unsigned(heads);
   i64 query = warp / unsigned(heads);
   if (query >= queries) return;
-  int lane = threadIdx.x % 32, own = lane % TEAM * PACK, column = head * WIDTH + own, end = 0;
+  int own = lane() % TEAM * PACK, column = head * WIDTH + own, end = 0;
   Real Q[PACK] = {}, Y[PACK] = {}, top = lowest<Real>(), sum = 0;
   if (own < WIDTH) load(Q, q.data + query * q.stride + column);
   const Real* shifts = bias.data + query * bias.query + head * bias.head;
   rows += query * count;
 #pragma unroll 8
-  for (int c = lane; c < count; c += 32) end = rows[c] >= 0 ? c + 1 : end;
+  for (int c = lane(); c < count; c += 32) end = rows[c] >= 0 ? c + 1 : end;
   end = among_lanes<1, 32>(end, Larger{});  // Lists mostly end in padding.
 
   for (int first = 0; first < end; first += AT_ONCE * TEAMS) {
     Pack<T, PACK> K[AT_ONCE] = {}, V[AT_ONCE] = {};
     Real scores[AT_ONCE], before = top;
     EACH(j, AT_ONCE) {
-      int c = first + j * TEAMS + lane / TEAM;
+      int c = first + j * TEAMS + lane() / TEAM;
       i64 key = c < end ? rows[c] : -1;
       bool is_listed = key >= 0 && key < keys;
       scores[j] = !is_listed ? -INFINITY : bias.data ? shifts[c * bias.key] : 0;
@@ -58,7 +58,7 @@ attend(Matrix q, Matrix k, Matrix v, const i64* rows, Bias bias, T* y, i64 queri
   sum = among_lanes<TEAM, 32>(sum * shrink);
   shrink /= sum == 0 ? 1 : sum;
   EACH(i, PACK) Y[i] = among_lanes<TEAM, 32>(Y[i] * shrink);
-  if (lane < TEAM && own < WIDTH) store(y + i64(warp) * WIDTH + own, Y);
+  if (lane() < TEAM && own < WIDTH) store(y + i64(warp) * WIDTH + own, Y);
 }
 
 // store_pair: keys[rows[i]] = k[i] and values[rows[i]] = v[i], unless the row is out of range.

@@ -36,7 +36,7 @@ def look_up(x: Array, first: Array, second: Array | int | None, shape: Ints) -> 
     count, (outer, inner) = first.size, (len(x), 1) if second is None else x.shape[:2]
     y, rows, width = empty(shape, x.dtype), empty((count,), int64), x.size // (outer * inner)
     pack = math.gcd(width, 16 // x.itemsize)
-    seconds = (listed(second), 0) if isinstance(second, empty) else (None, second or 0)
+    seconds = (None, second or 0) if isinstance(second, int | None) else (listed(second), 0)
     arguments = dense(x), listed(first), *seconds, y, rows, count, outer, inner, width // pack
     _kernels(x.dtype, int64, pack).each(
         "look_up", count * width // pack, *arguments, *out_of_range("index")

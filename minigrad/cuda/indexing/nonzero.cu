@@ -23,11 +23,11 @@ KERNEL write_places(const bool* flags, const i64* counts, i64* places, Shape sha
   for (i64 first = blockIdx.x * span; first < end; first += 256) {
     i64 flat = first + threadIdx.x;
     bool flag = flat < end && flags[flat];
-    unsigned votes = __ballot_sync(WARP, flag), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    unsigned votes = __ballot_sync(WARP, flag), warp = threadIdx.x / 32;
     __syncthreads();
-    if (lane == 0) found[warp] = __popc(votes);
+    if (lane() == 0) found[warp] = __popc(votes);
     __syncthreads();
-    i64 n = before + __popc(votes & ((1u << lane) - 1));
+    i64 n = before + __popc(votes & ((1u << lane()) - 1));
     EACH(other, 8) {
       n += other < warp ? found[other] : 0;
       before += found[other];

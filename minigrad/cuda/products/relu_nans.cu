@@ -8,19 +8,19 @@ DEVICE bool is_suspect(Real x) { return !(abs(x) < 1e15f); }
 
 KERNEL restore_nans(const T* a, const T* b, const Y* bias, Y* y, i64 rows, i64 columns, i64 terms) {
   take_turn();
-  i64 line = thread_in_grid() / 32, lane = threadIdx.x % 32;
+  i64 line = thread_in_grid() / 32;
   if (line >= rows + columns) return;
   bool of_a = line < rows;
   line -= of_a ? 0 : rows;
   const T* own = (of_a ? a : b) + line * terms;
   bool suspect = !of_a && bias && is_suspect(Real(bias[line]));
-  for (i64 first = lane * PACK; first < terms; first += 32 * PACK) {
+  for (i64 first = lane() * PACK; first < terms; first += 32 * PACK) {
     Real values[PACK];
     load(values, own + first);
     EACH(i, PACK) suspect |= is_suspect(values[i]);
   }
   if (!__any_sync(WARP, suspect)) return;
-  for (i64 other = lane; other < (of_a ? columns : rows); other += 32) {
+  for (i64 other = lane(); other < (of_a ? columns : rows); other += 32) {
     i64 row = of_a ? line : other, column = of_a ? other : line;
     Real sum = bias ? Real(bias[column]) : 0;
     for (i64 k = 0; k < terms && sum == sum; ++k)

@@ -10,13 +10,12 @@ KERNEL sparse_product(const T* __restrict__ x, const Real* values, const i64* st
                       const i64* order, const i64* columns, T* y, i64 rows, i64 packs) {
   take_turn();
   i64 warp = thread_in_grid() / 32, spans = (packs + SPAN - 1) / SPAN;
-  int lane = threadIdx.x % 32;
-  i64 row = warp / spans, pack = warp % spans * SPAN + lane % SPAN;
+  i64 row = warp / spans, pack = warp % spans * SPAN + lane() % SPAN;
   if (row >= rows) return;
   Real sum[PACK] = {};
   i64 end = pack < packs ? starts[row + 1] : 0;
 #pragma unroll 4
-  for (i64 k = starts[row] + lane / SPAN; k < end; k += 32 / SPAN) {
+  for (i64 k = starts[row] + lane() / SPAN; k < end; k += 32 / SPAN) {
     i64 entry = order ? order[k] : k;
     Real value = values ? values[entry] : 1, terms[PACK];
     load(terms, x + (columns[entry] * packs + pack) * PACK);
@@ -24,7 +23,7 @@ KERNEL sparse_product(const T* __restrict__ x, const Real* values, const i64* st
   }
   for (int step = 16; step >= SPAN; step /= 2)
     EACH(j, PACK) sum[j] += __shfl_xor_sync(WARP, sum[j], step);
-  if (lane < SPAN && pack < packs) store(y + (row * packs + pack) * PACK, sum);
+  if (lane() < SPAN && pack < packs) store(y + (row * packs + pack) * PACK, sum);
 }
 
 // sampled_product: y[e] = a[rows[e]] . b[columns[e]]. Launch: SPAN threads for each entry.

@@ -110,7 +110,8 @@ def put_values(x: Variable, places: Variable, values: Variable) -> Variable:
     Returns a column that says of each write whether it was the last to its place.
     """
     xp, named, rows = namespace(x.array), places.array, x.array.reshape(-1, values.shape[1])
-    order, writers = xp.arange(len(named), dtype=int32), xp.full(len(rows), -1, int32)
+    order, writers = xp.arange(len(named), dtype=int32), xp.empty(len(rows), int32)
+    writers[named] = -1
     xp.maximum.at(writers, named, order)
     rows[named] = values.array[writers[named]]
     return wrap((writers[named] == order)[:, None])

@@ -219,12 +219,10 @@ def gather(input: Variable, dim: int, index: Variable) -> Variable:
     check_variables("gather", input, index)
     check_integers("gather", "index", index)
     axis = axis_of("gather", dim, input.ndim)
-    if input.ndim == 0 and index.ndim <= 1:
-        return gather(input.reshape(1), 0, index.flatten()).reshape(index.shape)
-    others = [a for a in range(input.ndim) if a != axis]
-    if index.ndim != input.ndim or any(index.shape[a] > input.shape[a] for a in others):
+    shape, sizes = (input.shape, index.shape) if input.ndim else ((1,), index.shape or (1,))
+    if len(sizes) != len(shape) or any(n > shape[a] for a, n in enumerate(sizes) if a != axis):
         raise ArgumentError(f"gather: index of shape {index.shape} does not fit in {input.shape}")
-    check_range(index, 0, input.shape[axis], None, "gather: index")
+    check_range(index, 0, shape[axis], None, "gather: index")
     return gathered(input, axis, index)
 
 

@@ -45,7 +45,7 @@ def measure(
         again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
         figures = {}
         for name in models:
-            take_turns([cells[name, kind] for kind in frameworks], 10 if name == "mixture" else 4)
+            take_turns([cells[name, kind] for kind in frameworks], 13 if name == "mixture" else 4)
             for key in product([name], frameworks):
                 figures[key] = json.loads(cells[key].communicate()[0] or b"{}")
                 if figures[key] and again.get(key):

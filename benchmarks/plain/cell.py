@@ -86,7 +86,7 @@ def rounds_of(model: Any, batch: Batch) -> Iterator[dict[str, float]]:
             model.load_state_dict(start)
             seconds(step, 1)  # The process has been waiting, or in another mode.
             times[mode], steps[mode] = seconds(step, 2 if TOY else 8), step
-        modes = steps.items()
+        modes = reversed(steps.items())  # so that no mode always comes first after the wait
         yield times
 
 

@@ -145,7 +145,7 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
     for place in primitive.edits or ():
-        for x in [args[place]] if type(args[place]) is Variable else variables_in(args[place]):
+        for x in variables_in(args[place]):
             x.raw_storage.count_edit()
 
 
@@ -190,13 +190,13 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
     arrays = []
     for x in values:
         if isinstance(x, Variable):
-            if x._requires_grad and mode.grad_enabled:
-                raise Unneeded("its graph is being recorded")
-            if isinstance(array := x.raw_array, ndarray):
+            if isinstance(x.raw_array, ndarray):
                 raise ValueError(
                     f"an operation on the GPU was given a {describe(x)}; move it with to()"
                 )
-            x = array
+            if x._requires_grad and mode.grad_enabled:
+                raise Unneeded("its graph is being recorded")
+            x = x.raw_array
         elif (kind := type(x)) is tuple:
             x = x if _all_plain(map(type, x)) else tuple(_arrays(x))
         elif kind not in _PLAIN and is_container(x.__class__):

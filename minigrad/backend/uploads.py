@@ -38,10 +38,9 @@ def upload(array: np.ndarray[Any, Any]) -> Any:
 
 def release() -> None:
     """Let go of the memory through which the finished uploads have passed."""
-    if _pending:
-        with _lock:
-            while _pending and _pending[0][0].done:
-                _pending.popleft()
+    with _lock:
+        while _pending and _pending[0][0].done:
+            _pending.popleft()
 
 
 def _send(source: np.ndarray[Any, Any], target: Any) -> tuple[Any, ...]:

@@ -61,14 +61,15 @@ def test_products(dtype):
 
 
 @pytest.mark.parametrize("dtype", [None, mg.bfloat16, mg.float16])
-@pytest.mark.parametrize("shape", [(2001, 64), (3, 75, 64), (64,), (2, 64), (0, 64), (96, 5)])
+@pytest.mark.parametrize(
+    "shape", [(2001, 64), (3, 75, 64), (64,), (1, 64), (2, 64), (0, 64), (96, 5)]
+)
 @pytest.mark.parametrize("outputs", [1, 7, 264])
 def test_a_linear_layer_gives_the_bits_of_its_formula(dtype, shape, outputs):
     sizes = shape, (outputs, shape[-1]), (outputs,)
     x, weight, bias = (mg.randn(size, device="cuda").requires_grad_() for size in sizes)
     slope = mg.randn(*shape[:-1], outputs, device="cuda", dtype=dtype)
-
-    slope[..., 0] = -0.0
+    slope[..., 1:2] = -0.0  # A sum of one term must keep its sign.
 
     def both_ways():
         with mg.autocast(dtype, enabled=dtype is not None):

@@ -4,7 +4,7 @@ from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType
 from minigrad.backend.symbols import conversion
 from minigrad.cuda.elementwise import compute
-from minigrad.cuda.launching import empty
+from minigrad.cuda.launching import empty, is_contiguous
 
 
 def convert(x: Array, dtype: DType) -> Array:
@@ -20,12 +20,12 @@ def dense(x: Array | None, dtype: DType | None = None) -> Array:
         return None
     if dtype is not None and x.dtype != dtype:
         return convert(x, dtype)
-    return x if x.flags.c_contiguous and x.data.ptr % 16 == 0 else convert(x, x.dtype)
+    return x if is_contiguous(x) and x.data.ptr % 16 == 0 else convert(x, x.dtype)
 
 
 def listed(index: Array) -> Array:
     """`dense`, for an array that is read one element at a time and so need not be aligned."""
-    return index if index.flags.c_contiguous else convert(index, index.dtype)
+    return index if is_contiguous(index) else convert(index, index.dtype)
 
 
 def with_dense_rows(x: Array, alignment: int) -> Array:

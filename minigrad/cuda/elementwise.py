@@ -5,7 +5,7 @@ found by what the operands' layouts have in common, and takes the number of elem
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from minigrad.backend.devices import Array
@@ -14,7 +14,7 @@ from minigrad.backend.layouts import Ints, contiguous_strides, inverse, result_l
 from minigrad.backend.symbols import Expression
 from minigrad.cuda.codegen import eager
 from minigrad.cuda.codegen.threads import FLAT_BLOCK, MANY, flat_pack
-from minigrad.cuda.launching import empty, generated_program, packed_sizes
+from minigrad.cuda.launching import empty, generated_program, is_contiguous, packed_sizes
 
 
 def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
@@ -49,14 +49,14 @@ def evaluate(expression: Expression, inputs: list[Any]) -> tuple[list[Array], in
 class _Kernel:
     """For operands of given layouts, or with fewer rows. The outputs' layouts come last."""
 
-    __slots__ = ("_index", "_last", "_numbers", "_pointers", "_sizes", "_span", "_start")
+    __slots__ = ("_last", "_numbers", "_pointers", "_program", "_sizes", "_span", "_writer")
 
     def __init__(self, expression: Expression, *layouts: Any) -> None:
         (writer, self._pointers, _, self._numbers), threads, sizes = eager.elementwise(
             expression, layouts
         )
-        self._start = partial(generated_program(writer.text).start, writer.name)
-        self._index, self._sizes, self._span = writer.index, sizes[1:], FLAT_BLOCK[0] * threads.pack
+        self._writer, self._program = writer, generated_program(writer.text)
+        self._sizes, self._span = sizes[1:], FLAT_BLOCK[0] * threads.pack
         self._last: tuple[int, Ints, Any] = 0, (), None
 
     def run(self, values: list[Any], count: int) -> None:
@@ -64,10 +64,14 @@ class _Kernel:
         known, grid, sizes = self._last
         if count != known:
             grid = (-(-count // self._span),)
-            sizes = packed_sizes(self._index, count, *self._sizes) if self._sizes else count
+            sizes = packed_sizes(self._writer.index, count, *self._sizes) if self._sizes else count
             self._last = count, grid, sizes
-        given = [kind(values[n]) for n, kind in self._numbers] if self._numbers else ()
-        self._start(grid, FLAT_BLOCK, sizes, *map(values.__getitem__, self._pointers), *given)
+        arguments = [sizes]
+        for n in self._pointers:
+            arguments.append(values[n])
+        for n, kind in self._numbers:
+            arguments.append(kind(values[n]))
+        self._program.start(self._writer.name, grid, FLAT_BLOCK, arguments)
 
 
 _kernel = lru_cache(maxsize=2**15)(_Kernel)
@@ -75,7 +79,8 @@ _kernel = lru_cache(maxsize=2**15)(_Kernel)
 
 def _if_flat(values: Sequence[Any]) -> tuple[Ints, int, list[DType | None]] | None:
     """The shape, size and dtypes, if all arrays are contiguous, aligned and of one shape."""
-    shape, count, dtypes = None, 0, list[DType | None]()
+    dtypes: list[DType | None] = []
+    shape, count = None, 0
     for x in values:
         if type(x) is not empty:
             dtypes.append(None)
@@ -84,7 +89,7 @@ def _if_flat(values: Sequence[Any]) -> tuple[Ints, int, list[DType | None]] | No
             shape, count = x.shape, x.size
         elif x.shape != shape:
             return None
-        if x.data.ptr % 16 or not x.flags.c_contiguous:
+        if x.data.ptr % 16 or not is_contiguous(x):
             return None
         dtypes.append(x.dtype)
     return (shape, count, dtypes) if shape and 1 < count < 2**30 else None

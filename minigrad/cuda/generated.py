@@ -1,8 +1,8 @@
 """Launch generated kernels: a compiled step's, and an eager reduction's, a group of one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, float32
@@ -16,7 +16,21 @@ from minigrad.cuda.launching import Program, empty, generated_program, multiproc
 
 __all__ = ["compute", "evaluate", "launches", "reduce"]  # what `kernels_for` offers
 
-Start: TypeAlias = Callable[..., None]  # launches a kernel, given its pointers and its numbers
+
+class Sized:
+    """A written kernel, with the threads and the sizes for one shape."""
+
+    __slots__ = ("_name", "_sizes", "_threads", "program", "slices")
+
+    def __init__(self, written: Writer, threads: Threads, sizes: Sequence[int]) -> None:
+        self.program, self._name = generated_program(written.text), written.name
+        self._threads, self._sizes = threads, packed_sizes(written.index, *sizes)
+        self.slices = threads.grid[1]
+
+    def start(self, *args: Any) -> None:
+        """Given its pointers, and then its numbers."""
+        threads = self._threads
+        self.program.start(self._name, threads.grid, threads.block, (self._sizes, *args))
 
 
 class Launch:
@@ -25,10 +39,10 @@ class Launch:
     def __init__(self, kernel: Kernel) -> None:
         threads = threads_for(kernel.count, kernel.reduction, multiprocessors())
         written = Writer(kernel, threads)
-        self.program = generated_program(written.text)
-        self._start = _start(written, threads, written.sizes)
+        self._kernel = Sized(written, threads, written.sizes)
+        self.program = self._kernel.program
         self.buffers = [buffer for buffer, _ in written.pointers]
-        self._numbers, self._slices = eager.numbers_of(written), threads.grid[1]
+        self._numbers, self._slices = eager.numbers_of(written), self._kernel.slices
         self._sliced = [op for op in kernel.members if self._slices > 1 and isinstance(op, Reduce)]
 
     def run(self, addresses: Mapping[Buffer, int], numbers: Sequence[Any]) -> None:
@@ -39,7 +53,7 @@ class Launch:
             for outer, inner in [op.output.shape]
         }
         pointers = [slices[x].data.ptr if x in slices else addresses[x] for x in self.buffers]
-        self._start(*pointers, *[kind(numbers[slot]) for slot, kind in self._numbers])
+        self._kernel.start(*pointers, *[kind(numbers[slot]) for slot, kind in self._numbers])
         for op in self._sliced:
             y, parts = op.output, slices[op.output.buffer]
             reduce_to(op.function, parts, parts.shape, addresses[y.buffer], y.dtype)
@@ -65,24 +79,17 @@ def band_sums(x: Array, rows: int, columns: int) -> Array:
 def reduce_to(function: str, x: Array, shape: Ints, address: int, dtype: DType) -> None:
     """Reduce the contiguous x, taken as `shape`, into memory at the address."""
     first = x.data.ptr
-    start, count = _reduction(function, shape, x.dtype, first % 16 == 0, dtype)
-    if count == 1:
-        start(first, address)
+    kernel = _reduction(function, shape, x.dtype, first % 16 == 0, dtype)
+    if kernel.slices == 1:
+        kernel.start(first, address)
     else:
-        slices = empty(shape := (shape[0], count, shape[2]), dtype)
-        start(first, slices.data.ptr)
+        slices = empty(shape := (shape[0], kernel.slices, shape[2]), dtype)
+        kernel.start(first, slices)
         reduce_to(function, slices, shape, address, dtype)
 
 
 @lru_cache(maxsize=2**13)
-def _reduction(
-    function: str, shape: Ints, source: DType, aligned: bool, target: DType
-) -> tuple[Start, int]:
-    """The kernel, which takes its input and then its output, and the number of its slices."""
+def _reduction(function: str, shape: Ints, source: DType, aligned: bool, target: DType) -> Sized:
+    """The kernel takes its input, and then its output."""
     written, threads = eager.reduction(function, shape, source, aligned, target, multiprocessors())
-    return _start(written, threads, threads.sizes), threads.grid[1]
-
-
-def _start(written: Writer, threads: Threads, sizes: Sequence[int]) -> Start:
-    program, packed = generated_program(written.text), packed_sizes(written.index, *sizes)
-    return partial(program.start, written.name, threads.grid, threads.block, packed)
+    return Sized(written, threads, threads.sizes)

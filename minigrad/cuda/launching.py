@@ -3,9 +3,10 @@
 import math
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,14 @@ from minigrad.cuda.early_launch import can_launch_early, launch_early, streams, 
 from minigrad.cuda.libraries.nvrtc import compiled_file
 
 THREADS = 256
+BLOCK = (THREADS,)
 
 Extent = int | Ints
+Arguments = Sequence[Any]
+Struct = np.void | int  # the bytes of an argument that is passed by value
 
 empty = cupy.ndarray  # `cupy.empty` less its Python wrapper, which an eager step would feel
+is_contiguous = attrgetter("_c_contiguous")  # CuPy's `flags` takes ten times as long
 
 # While a graph is captured: the addresses of the current step's inputs that no later step reads.
 spent: set[int] = set()
@@ -40,7 +45,7 @@ class Program:
     def __init__(self, text: str, *options: str) -> None:
         self._arguments: tuple[Any, ...] = text, compute_capability(), *options
         self._module: Any = None
-        self._kernel = cache(self._load)
+        self._kernels: dict[str, Any] = {}
         self._is_early = can_launch_early(text, compute_capability())
 
     @staticmethod
@@ -62,7 +67,7 @@ class Program:
         kernel = self._module.get_function(name)
         if shared:
             kernel.max_dynamic_shared_size_bytes = shared
-        return kernel.kernel
+        return self._kernels.setdefault(name, kernel.kernel)
 
     def launch(self, name: str, grid: Extent, block: Extent, *args: Any, shared: int = 0) -> None:
         """None is passed as a null pointer. An empty grid launches nothing.
@@ -72,13 +77,13 @@ class Program:
         grid = grid if isinstance(grid, tuple) else (grid,)
         block = block if isinstance(block, tuple) else (block,)
         if 0 not in grid:
-            self.start(name, grid, block, *args, shared=shared)
+            self.start(name, grid, block, args, shared)
 
-    def start(self, name: str, grid: Ints, block: Ints, *args: Any, shared: int = 0) -> None:
+    def start(self, name: str, grid: Ints, block: Ints, args: Arguments, shared: int = 0) -> None:
         """`launch` with less for the host to do, for a grid that is not empty."""
         if witnesses:
             report("launch")
-        kernel = self._kernel(name, shared)
+        kernel = self._kernels.get(name) or self._load(name, shared)
         is_early = streams and self._is_early and not would_crowd(grid, block, multiprocessors())
         if is_early and (stream := cupy.cuda.get_current_stream().ptr) in streams:
             launch_early(kernel.ptr, grid, block, args, shared, stream)
@@ -88,7 +93,7 @@ class Program:
     def each(self, name: str, count: int, *args: Any) -> None:
         """Launch at least `count` threads in a line."""
         if count:
-            self.start(name, (-(-count // THREADS),), (THREADS,), *args)
+            self.start(name, (-(-count // THREADS),), BLOCK, args)
 
 
 @cache
@@ -101,7 +106,7 @@ def generated_program(text: str) -> Program:
     return Program(text, "--fmad=false")
 
 
-def packed_sizes(index: DType, *sizes: int) -> Array:
+def packed_sizes(index: DType, *sizes: int) -> Struct:
     """A generated kernel's `Sizes`."""
     return by_value(f"{len(sizes)}{'i' if index == int32 else 'q'}", *sizes)
 
@@ -110,22 +115,17 @@ def pointer(x: Array | None) -> int:
     return 0 if x is None else x.data.ptr
 
 
-def as_matrix(x: Array) -> Array:
+def as_matrix(x: Array) -> Struct:
     """A kernel's `Matrix`: where x starts, and the elements from one row to the next."""
     return by_value("2q", x.data.ptr, x.strides[0] // x.itemsize)
 
 
-def by_value(layout: str, *fields: float | bytes) -> Array:
+def by_value(layout: str, *fields: float | bytes) -> Struct:
     """A kernel's struct argument, laid out as `struct.pack` does it."""
     packed = struct.pack(layout, *fields)
     if len(packed) <= 8:  # CuPy takes less time over an int, which has the same bytes.
         return int.from_bytes(packed, "little", signed=True)
-    return np.frombuffer(packed, _opaque(len(packed)))
-
-
-@cache
-def _opaque(size: int) -> DType:
-    return np.dtype(f"V{size}")
+    return np.void(packed)
 
 
 def pack_size(length: int) -> int:

@@ -8,6 +8,7 @@ from minigrad.backend.replacements import Unneeded, replaces, require
 from minigrad.cuda.copies import dense, with_dense_rows
 from minigrad.cuda.launching import (
     Program,
+    Struct,
     as_matrix,
     by_value,
     empty,
@@ -64,7 +65,7 @@ def _readable(x: Array) -> Array:
     return with_dense_rows(x, min(pack_size(x.shape[2]) * x.itemsize, 16))
 
 
-def _as_bias(x: Array | None) -> Array:
+def _as_bias(x: Array | None) -> Struct:
     """The kernel's `Bias`. An axis of length 1 is broadcast."""
     if x is None:
         return by_value("4q", 0, 0, 0, 0)

@@ -14,6 +14,7 @@ from minigrad.cuda.copies import dense, with_dense_rows
 from minigrad.cuda.generated import band_sums
 from minigrad.cuda.launching import (
     Program,
+    Struct,
     as_matrix,
     by_value,
     ceil_div,
@@ -31,8 +32,8 @@ def attention_forward(
 ) -> tuple[Array, Array]:
     kernels, bias = _kernels(q, k, bias, how), _readable_bias(bias)
     q, k, v = map(_readable, (q, k, v))
-    if problem := cudnn_attention.problem_for(q, k, v, bias, how):
-        return cudnn_attention.forward(problem, q, k, v)
+    if by_cudnn := cudnn_attention.problem_for(q, k, v, bias, how):
+        return cudnn_attention.forward(by_cudnn, q, k, v)
     y, notes = empty(q.shape, q.dtype), empty((q.shape[1], 4 * len(q)), float32)
     problem, _held = _problem(q, bias, how)
     arguments, lines = (problem, *map(as_matrix, (q, k, v, y)), notes), OWNED + 2 * _stage(q)
@@ -102,7 +103,7 @@ def _stage(q: Array) -> int:
     return 128 if q.shape[2] <= 64 else 64
 
 
-def _problem(q: Array, bias: Array | None, how: Any) -> tuple[Array, object]:
+def _problem(q: Array, bias: Array | None, how: Any) -> tuple[Struct, object]:
     """A kernel's `Problem`, and the arrays that must be held until it is launched."""
     queries, keys = how.mask.queries, how.mask.keys
     sides = [[dense(x, int32) for x in (s.offsets, s.index, s.positions)] for s in (queries, keys)]
@@ -120,7 +121,7 @@ def _problem(q: Array, bias: Array | None, how: Any) -> tuple[Array, object]:
     return problem, sides
 
 
-def _as_gradient(x: Array, firsts: list[Array], sums: list[Array]) -> Array:
+def _as_gradient(x: Array, firsts: list[Array], sums: list[Array]) -> Struct:
     """A kernel's `Gradient`. It is summed if it lies in the rows of one of the `firsts`."""
     bands = 0
     for first, own in zip(firsts, sums, strict=True):

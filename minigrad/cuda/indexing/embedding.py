@@ -36,7 +36,7 @@ def look_up(x: Array, first: Array, second: Array | int | None, shape: Ints) -> 
     count, (outer, inner) = first.size, (len(x), 1) if second is None else x.shape[:2]
     y, rows, width = empty(shape, x.dtype), empty((count,), int64), x.size // (outer * inner)
     pack = math.gcd(width, 16 // x.itemsize)
-    seconds = (None, second or 0) if isinstance(second, int | None) else (listed(second), 0)
+    seconds = (listed(second), 0) if isinstance(second, empty) else (None, second or 0)
     arguments = dense(x), listed(first), *seconds, y, rows, count, outer, inner, width // pack
     _kernels(x.dtype, int64, pack).each(
         "look_up", count * width // pack, *arguments, *out_of_range("index")
@@ -77,7 +77,7 @@ def _add(y: Array, index: Array, x: Array, way: int, what: str | None) -> None:
     if x.size and rows and count <= FEW:
         across = min(1 << (packs - 1).bit_length(), THREADS)
         arguments = x, index, y, rows, packs, way, *(out_of_range(what) if what else (0, 0))
-        kernels.start("sum_few", (count,), (across, THREADS // across), *arguments)
+        kernels.start("sum_few", (count,), (across, THREADS // across), arguments)
         return
     if what:
         check_range(index, 0, rows, None, what)

@@ -11,6 +11,7 @@ from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import dense
 from minigrad.cuda.launching import (
     THREADS,
+    Struct,
     by_value,
     ceil_div,
     empty,
@@ -63,7 +64,7 @@ class Passes:
 passes_for = lru_cache(maxsize=1024)(Passes)
 
 
-def _channels(vectors: Sequence[Array | None], eps: float) -> Array:
+def _channels(vectors: Sequence[Array | None], eps: float) -> Struct:
     """The kernels' Channels. The vectors must live until they have been launched."""
     return by_value("4Qd", *[0 if v is None else v.data.ptr for v in vectors], eps)
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, widened
 from minigrad.backend.replacements import require
-from minigrad.cuda.launching import Program, by_value, program
+from minigrad.cuda.launching import Program, Struct, by_value, is_contiguous, program
 
 TENSORS = 64  # a launch's arguments must fit in 4 KB
 ARRAYS, CHUNK = 5, 8192
 
-_dtype, _is_contiguous = attrgetter("dtype"), attrgetter("flags.c_contiguous")
+_dtype = attrgetter("dtype")
 
 
 class Launch(NamedTuple):
-    table: Array
+    table: Struct
     tensors: int
     blocks: int
 
@@ -25,7 +25,7 @@ class Launch(NamedTuple):
 def kernels_for(file: str, tensors: Sequence[Array], *others: Array) -> Program:
     dtype = tensors[0].dtype
     require(are_all(dtype, tensors), "the tensors must have one dtype")
-    require(all(map(_is_contiguous, (*tensors, *others))), "all must be contiguous")
+    require(all(map(is_contiguous, (*tensors, *others))), "all must be contiguous")
     return program(file, T=dtype, Real=widened(dtype), TENSORS=TENSORS, CHUNK=CHUNK)
 
 

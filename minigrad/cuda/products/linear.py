@@ -8,7 +8,7 @@ from minigrad.backend.kernels import is_summed_by_bands
 from minigrad.backend.replacements import Unneeded, replaces
 from minigrad.cuda.copies import dense, listed
 from minigrad.cuda.generated import band_sums, reduce_to
-from minigrad.cuda.launching import Program, empty, pointer, program
+from minigrad.cuda.launching import Program, empty, is_contiguous, pointer, program
 from minigrad.cuda.products.matmul import dense_plan, product, rounded_rows
 
 
@@ -34,7 +34,7 @@ def linear_backward(
     dtype, slopes = dy.dtype, dy.data.ptr
     # The layer's input or weight may have been rebound since the forward pass.
     fits = dy.size == rows * outputs and x.shape[-1] == inputs and x.dtype == lowered.dtype == dtype
-    if not (fits and rows > 1 and dy.flags.c_contiguous and slopes % 16 == 0):
+    if not (fits and rows > 1 and is_contiguous(dy) and slopes % 16 == 0):
         raise Unneeded
     (planned, count), dx, dweight, dbias = rounded_rows(rows), None, None, None
     if needs[2]:
@@ -57,9 +57,7 @@ def linear_backward(
 def _sizes(x: Array, weight: Array) -> tuple[int, int, int]:
     """The rows, inputs and outputs. Both must be dense and aligned, and the weight no vector."""
     (outputs, inputs), size = weight.shape, x.size
-    is_dense = (
-        type(x) is type(weight) is empty and x.flags.c_contiguous and weight.flags.c_contiguous
-    )
+    is_dense = type(x) is type(weight) is empty and is_contiguous(x) and is_contiguous(weight)
     if is_dense and size and min(outputs, inputs) > 1 and (x.data.ptr | weight.data.ptr) % 16 == 0:
         return size // inputs, inputs, outputs
     raise Unneeded

@@ -10,6 +10,7 @@ from numpy import generic, ndarray
 
 from minigrad.autograd.modes import mode
 from minigrad.autograd.primitives import Primitive
+from minigrad.autograd.storage import clock
 from minigrad.autograd.trace import Trace
 from minigrad.autograd.tree import flatten, is_container, map_leaves, rebuilt, variables_in
 from minigrad.autograd.variable import Variable, describe, wrap
@@ -144,9 +145,10 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
+    now = next(clock)
     for place in primitive.edits or ():
         for x in variables_in(args[place]):
-            x.raw_storage.count_edit()
+            x.raw_storage.version = now
 
 
 def _primitive(

@@ -40,7 +40,8 @@ class Budget:
         self._most, self._left = tries, float(tries)
 
     def allows(self) -> bool:
-        self.earn(1 / 256)
+        if self._left < self._most:
+            self._left += 1 / 256
         return self._left >= 1
 
     def spend(self) -> None:

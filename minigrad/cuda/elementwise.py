@@ -126,7 +126,7 @@ def _chosen(expression: Expression, layouts: list[Any]) -> _Evaluation:
     of its outermost axis.
     """
     shape = (layouts[0] or next(filter(None, layouts)))[0]
-    if shape and (rows := shape[0]) > 64 and rows % 32:
+    if shape and (rows := shape[0]) > 64 and rows % 64:
         larger, similar = (1 << rows.bit_length()) + rows % 8, []
         for x in layouts:
             if x and len(x[0]) >= len(shape):

@@ -1,7 +1,7 @@
 """Adam (Kingma and Ba, 2015)."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import minigrad.functional as F
 from minigrad.autograd.replaceable import replaceable
@@ -10,8 +10,6 @@ from minigrad.backend.dtypes import float64, int64, widened
 from minigrad.functional.casting import widen
 from minigrad.optim.fused import Controls, FusedOptimizer, commit
 from minigrad.optim.optimizer import Group, ParamsT, check_at_least_zero, check_betas, with_options
-
-Moments: TypeAlias = tuple[Variable, Variable, Variable]  # step, exp_avg and exp_avg_sq
 
 
 class Adam(FusedOptimizer):
@@ -55,29 +53,29 @@ class Adam(FusedOptimizer):
 
     def _update(self, group: Group, params: list[Variable], controls: Controls) -> None:
         decoupled, amsgrad = self._switches(group)
-        moments = list(map(self._moments, params))
+        steps = [self._state_of(x, "step", _no_steps) for x in params]
+        means = [self._state_of(x, "exp_avg") for x in params]
+        squares = [self._state_of(x, "exp_avg_sq") for x in params]
         if not amsgrad:
-            adam_update(params, [x.grad for x in params], moments, controls, decoupled)
+            grads = [x.grad for x in params]
+            adam_update(params, grads, steps, means, squares, controls, decoupled)
             return
-        for x, own in zip(params, moments, strict=True):
-            _amsgrad_update(x, own, self._zeros_of(x, "max_exp_avg_sq"), controls, decoupled)
-
-    def _moments(self, x: Variable) -> Moments:
-        def zeros() -> Variable:
-            return F.zeros_like(x, dtype=widened(x.dtype))
-
-        return (
-            self._state_of(x, "step", lambda: x.new_zeros((), dtype=int64)),
-            self._state_of(x, "exp_avg", zeros),
-            self._state_of(x, "exp_avg_sq", zeros),
-        )
+        peaks = [self._state_of(x, "max_exp_avg_sq") for x in params]
+        for x, *state in zip(params, steps, means, squares, peaks, strict=True):
+            _amsgrad_update(x, state, controls, decoupled)
 
 
-@replaceable(edits="params moments")
+def _no_steps(x: Variable) -> Variable:
+    return x.new_zeros((), dtype=int64)
+
+
+@replaceable(edits="params steps means squares")
 def adam_update(
     params: Sequence[Variable],
     grads: Sequence[Any],
-    moments: Sequence[Moments],
+    steps: Sequence[Variable],
+    means: Sequence[Variable],
+    squares: Sequence[Variable],
     controls: Controls,
     decoupled: bool,
 ) -> None:
@@ -88,7 +86,7 @@ def adam_update(
     constants = eps, shrink, penalty, 1 - beta1, 1 - beta2
     eps, shrink, penalty, rate1, rate2 = (number.astype(dtype) for number in constants)
     scale = 1 if controls.scale is None else controls.scale.array.astype(dtype)
-    for param, grad, old in zip(params, grads, moments, strict=True):
+    for param, grad, *old in zip(params, grads, steps, means, squares, strict=True):
         step, m, v = (piece.array for piece in old)
         x, step = widen(param).array, step + 1
         g = widen(grad).array * scale + penalty * x
@@ -103,11 +101,11 @@ def adam_update(
 
 
 def _amsgrad_update(
-    param: Variable, moments: Moments, largest: Variable, controls: Controls, decoupled: bool
+    param: Variable, state: list[Variable], controls: Controls, decoupled: bool
 ) -> None:
     assert param.grad is not None
     lr, eps, decay, beta1, beta2 = controls.settings
-    (step, m, v), x, g = moments, widen(param), widen(param.grad)
+    (step, m, v, largest), x, g = state, widen(param), widen(param.grad)
     dtype = x.dtype
     g = g if controls.scale is None else g * controls.scale.to(dtype)
     if decoupled:
@@ -119,5 +117,5 @@ def _amsgrad_update(
     peak = F.maximum(largest, v)
     size, boost = (lr / (1 - beta1**step)).to(dtype), (1 / (1 - beta2**step)).to(dtype)
     x = x - size * m / ((peak * boost).sqrt() + eps.to(dtype))
-    for target, value in zip((param, *moments, largest), (x, step, m, v, peak), strict=True):
+    for target, value in zip((param, *state), (x, step, m, v, peak), strict=True):
         commit(target, value, controls.skip)

@@ -35,6 +35,11 @@ class Controls(NamedTuple):
     skip: Variable | None  # if true, nothing changes
 
 
+def _zeros(x: Variable) -> Variable:
+    """How most state starts: zeros of x's shape, in float32 for 16-bit floats."""
+    return x.new_zeros(x.shape, dtype=widened(x.dtype))
+
+
 class FusedOptimizer(Optimizer):
     """Its settings and step counts live on the device, and one call updates many parameters."""
 
@@ -136,11 +141,13 @@ class FusedOptimizer(Optimizer):
 
         return tuple(filterfalse(is_made, self._structure()))
 
-    def _state_of(self, x: Variable, name: str, fresh: Callable[[], Variable]) -> Variable:
-        """A piece of x's state, for editing. It starts as `fresh()`, on x's device."""
+    def _state_of(
+        self, x: Variable, name: str, fresh: Callable[[Variable], Variable] = _zeros
+    ) -> Variable:
+        """A piece of x's state, for editing. It starts as `fresh(x)`, on x's device."""
         state = self.state[x]
         if (piece := state.get(name)) is None:
-            piece = state[name] = self._made(fresh, x.is_cuda)
+            piece = state[name] = self._made(partial(fresh, x), x.is_cuda)
         elif type(piece.raw_array) is not type(x.raw_array):  # x has moved
             piece = state[name] = piece.to(x.device)
         return piece
@@ -156,10 +163,6 @@ class FusedOptimizer(Optimizer):
             memory.empty_cache()  # A replay will not need what the backward pass has freed.
         with memory.lasting():
             return using(trace=None).call(fresh)
-
-    def _zeros_of(self, x: Variable, name: str) -> Variable:
-        """A piece of state that starts as zeros of x's shape, in float32 for 16-bit floats."""
-        return self._state_of(x, name, lambda: x.new_zeros(x.shape, dtype=widened(x.dtype)))
 
     def _loaded_state(self, x: Variable, saved: Mapping[str, Any]) -> dict[str, Any]:
         state = super()._loaded_state(x, saved)

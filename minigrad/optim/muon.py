@@ -58,7 +58,7 @@ class Muon(FusedOptimizer):
 
     def _update(self, group: Group, params: list[Variable], controls: Controls) -> None:
         settings = group | dict(zip(NUMBERS, controls.settings, strict=True))
-        muon_update({x: self._zeros_of(x, "momentum_buffer") for x in params}, settings, controls)
+        muon_update({x: self._state_of(x, "momentum_buffer") for x in params}, settings, controls)
 
 
 def muon_update(

@@ -61,7 +61,7 @@ class PerParameterOptimizer(FusedOptimizer):
                 commit(piece, new[name], controls.skip)
 
     def _state(self, x: Variable, group: Group) -> State:
-        def fresh(name: str, shape: Shape) -> Variable:
+        def fresh(name: str, shape: Shape, x: Variable) -> Variable:
             return x.new_full(shape, self._first_value(name, group), dtype=_dtype_of(name, x))
 
         shapes = self._state_shapes(x).items()

@@ -45,7 +45,7 @@ class RMSprop(FusedOptimizer):
         lr, eps, decay, momentum, rate = controls.settings.to(widened(params[0].dtype))
 
         def advance(x: Variable, name: str, kept: Variable, added: Variable) -> Variable:
-            old = self._zeros_of(x, name)
+            old = self._state_of(x, name)
             commit(old, new := kept * old + added, controls.skip)
             return new
 

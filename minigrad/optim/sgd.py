@@ -50,13 +50,13 @@ class SGD(FusedOptimizer):
     def _update(self, group: Group, params: list[Variable], controls: Controls) -> None:
         momentum, dampening, nesterov = self._switches(group)
         steps = [self._steps(x) for x in params if momentum and dampening]
-        buffers = [self._zeros_of(x, "momentum_buffer") for x in params if momentum]
+        buffers = [self._state_of(x, "momentum_buffer") for x in params if momentum]
         sgd_update(params, [x.grad for x in params], steps, buffers, controls, nesterov)
 
     def _steps(self, x: Variable) -> Variable:
         """Only the device knows whether the first step was skipped, so it counts them."""
         begun = self.state[x].get("momentum_buffer") is not None
-        return self._state_of(x, "step", lambda: x.new_full((), begun, dtype=int64))
+        return self._state_of(x, "step", lambda x: x.new_full((), begun, dtype=int64))
 
 
 @replaceable(edits="params steps buffers")

@@ -42,7 +42,7 @@ class MuonWithAdamW(optim.AdamW):
             super()._update(group, params, controls)
             return
         lr, _, weight_decay, *_ = controls.settings
-        means = {x: self._zeros_of(x, "momentum_buffer") for x in params}
+        means = {x: self._state_of(x, "momentum_buffer") for x in params}
         muon_update(means, self._muon | {"lr": lr, "weight_decay": weight_decay}, controls)
 
 

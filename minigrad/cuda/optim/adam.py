@@ -35,14 +35,15 @@ def scale_all(tensors: Sequence[Array], factor: Array) -> None:
 def adam_update(
     params: Sequence[Array],
     grads: Sequence[Array],
-    moments: Sequence[Any],
+    steps: Sequence[Array],
+    means: Sequence[Array],
+    squares: Sequence[Array],
     controls: Any,
     decoupled: bool,
 ) -> None:
-    steps, means, squares = zip(*moments, strict=True)
     kernels = kernels_for("optim/adam", params, *grads, *means, *squares)
     real = widened(params[0].dtype)
-    require(are_all(real, means + squares), "the means must be float32, or float64 for float64")
+    require(are_all(real, [*means, *squares]), "the means must be float32, or float64 for float64")
     require(are_all(int64, steps), "the step counts must be int64")
     scale, skip = dense(controls.scale, real), dense(controls.skip, bool_)
     for table, tensors, blocks in launches_for(params, grads, steps, means, squares):

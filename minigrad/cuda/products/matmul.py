@@ -46,7 +46,7 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
 
 def rounded_rows(rows: int) -> tuple[int, int]:
     """The rows to plan for, and the count to give that plan. Odd numbers share a plan."""
-    if rows < 64 or rows % 32 == 0:
+    if rows < 64 or rows % 64 == 0:
         return rows, 0
     return -rows % max(32, 1 << (rows.bit_length() - 4)) + rows, rows
 

@@ -194,4 +194,4 @@ class Fused(Function):
 
 
 def _operands(args: Sequence[Any]) -> list[Any]:
-    return [x for x in args if isinstance(x, Variable | float)]
+    return [x for x in args if isinstance(x, (Variable, float))]

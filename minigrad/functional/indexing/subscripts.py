@@ -146,7 +146,8 @@ def getitem(x: Variable, index: Any) -> Variable:
 
 def _looked_up(x: Variable, items: tuple[Any, ...]) -> Variable | None:
     """`x[i]`, `x[i, j]` and `x[i, 3]`, with any Nones before and after. They need no parsing."""
-    array, shape = x.raw_array, Shape()
+    array = x.raw_array
+    shape: Shape = ()
     while items and items[0] is None:
         items, shape = items[1:], (*shape, 1)
     if not (items and _is_positions(items[0], array) and array.flags.c_contiguous and array.size):

@@ -1,4 +1,4 @@
-"""Time models as users write them, under minigrad and PyTorch. All warm up side by side.
+"""Time models as users write them, under minigrad and PyTorch.
 
 The modes are `step`, where the whole step is one CUDA graph; `module`, where only the model is
 compiled; and `eager`. A ratio above 1 is in our favour.
@@ -36,10 +36,11 @@ def measure(
                 env=os.environ | settings | {"CUPY_CACHE_DIR": str(Path(folder, name))},
             )
 
-        cells = {(name, kind): start(name, kind) for name in models for kind in frameworks}
-        for (name, framework), cell in cells.items():
-            while cell.poll() is None and not Path(folder, f"{framework}-{name}").exists():
-                time.sleep(0.2)
+        cells: dict[tuple[str, str], subprocess.Popen[bytes]] = {}
+        for kind in frameworks:  # A framework's models compile side by side, with an empty cache.
+            cells |= {(name, kind): start(name, kind) for name in models}
+            for name in models:
+                wait_for(cells[name, kind], Path(folder, f"{kind}-{name}"))
         # A second start of each of ours, which finds its kernels in the cache.
         warm = {key: start(*key) for key in cells if key[1] == "minigrad"}
         again = {key: json.loads(cell.communicate()[0] or b"{}") for key, cell in warm.items()}
@@ -52,6 +53,11 @@ def measure(
                     figures[key]["warm_first_steps_s"] = again[key]["first_steps_s"]
                 print(*key, json.dumps(figures[key] or "failed"), flush=True)
         return figures
+
+
+def wait_for(cell: subprocess.Popen[bytes], sign: Path) -> None:
+    while cell.poll() is None and not sign.exists():
+        time.sleep(0.2)
 
 
 def take_turns(cells: list[Any], rounds: int) -> None:

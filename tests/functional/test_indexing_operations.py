@@ -117,6 +117,13 @@ def test_index_add_in_place_refuses_an_index_out_of_range(wrong, count, device):
         total.index_add_(0, index, source).tolist()
 
 
+def test_gather_and_scatter_take_one_place_of_a_vector_by_a_0d_index(leaf, device):
+    x, place = leaf([4, 5, 6]), mg.tensor(1, device=device)
+    (y := x.gather(0, place)).backward()
+    assert (y.tolist(), x.grad.tolist()) == (5, [0, 1, 0])
+    assert x.scatter(0, place, 9).tolist() == [4, 9, 6]
+
+
 def test_tied_extremes_of_scatter_reduce_share_the_gradient(leaf, device):
     x, src, index = leaf([2, 0, 0]), leaf([2, 2, 1, nan]), mg.tensor([0, 0, 1, 2], device=device)
     y = x.scatter_reduce(0, index, src, "amax")

@@ -44,6 +44,7 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
     return y
 
 
+@lru_cache(maxsize=2**13)
 def rounded_rows(rows: int) -> tuple[int, int]:
     """The rows to plan for, and the count to give that plan. Odd numbers share a plan."""
     if rows < 64 or rows % 64 == 0:

@@ -27,7 +27,7 @@ from minigrad.functional.indexing.embedding import (
     check_range,
     take_rows,
 )
-from minigrad.functional.indexing.subscripts import numbering, parse
+from minigrad.functional.indexing.subscripts import checked_dim, numbering, parse
 from minigrad.functional.shape.views import broadcast_tensors, reshaped
 
 __all__ = [
@@ -165,16 +165,9 @@ def _added(x: Variable, index: Variable, rows: Variable, alpha: float) -> Variab
 
 def flat_places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
     """For each element of the index, the flat place in x that it names."""
-    check_variables(name, x, index)
-    check_integers(name, "index", index)
-    axis, shape = axis_of(name, dim, x.ndim), x.shape or (1,)
-    sizes = index.shape or (1,)
-    others = [a for a in range(len(shape)) if a != axis]
-    if len(sizes) != len(shape) or any(sizes[a] > shape[a] for a in others):
-        raise ArgumentError(f"{name}: index of shape {index.shape} does not fit in {x.shape}")
-    check_range(index, 0, shape[axis], None, f"{name}: index")
+    axis, shape, sizes = checked_dim(name, x, dim, index), x.shape or (1,), index.shape or (1,)
     places = cast(index, int64) * math.prod(shape[axis + 1 :])
-    for a in others:
+    for a in [a for a in range(len(shape)) if a != axis]:
         counting = arange(sizes[a], device=x.device) * math.prod(shape[a + 1 :])
         places = places + counting.reshape(sizes[a], *[1] * (len(sizes) - a - 1))
     return places

@@ -217,14 +217,18 @@ def _pick(x: Array, picks: tuple[Any, ...]) -> Array:
 
 def gather(input: Variable, dim: int, index: Variable) -> Variable:
     """y[i, j] = input[i, index[i, j]] for dim 1, and likewise for any dim and rank."""
-    check_variables("gather", input, index)
-    check_integers("gather", "index", index)
-    axis = axis_of("gather", dim, input.ndim)
-    shape, sizes = (input.shape, index.shape) if input.ndim else ((1,), index.shape or (1,))
+    return gathered(input, checked_dim("gather", input, dim, index), index)
+
+
+def checked_dim(name: str, x: Variable, dim: int, index: Variable) -> int:
+    """Raise unless the index names places in x as `gather`'s does. Returns the axis."""
+    check_variables(name, x, index)
+    check_integers(name, "index", index)
+    axis, shape, sizes = axis_of(name, dim, x.ndim), x.shape or (1,), index.shape or (1,)
     if len(sizes) != len(shape) or any(n > shape[a] for a, n in enumerate(sizes) if a != axis):
-        raise ArgumentError(f"gather: index of shape {index.shape} does not fit in {input.shape}")
-    check_range(index, 0, shape[axis], None, "gather: index")
-    return gathered(input, axis, index)
+        raise ArgumentError(f"{name}: index of shape {index.shape} does not fit in {x.shape}")
+    check_range(index, 0, shape[axis], None, f"{name}: index")
+    return axis
 
 
 def gathered(x: Variable, dim: int, index: Variable) -> Variable:

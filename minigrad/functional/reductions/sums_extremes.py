@@ -16,7 +16,7 @@ from minigrad.backend.layouts import inverse, memory_order, repeats
 from minigrad.functional.arguments import Dims, Shape, axes_of, axis_of, check_floats
 from minigrad.functional.casting import cast, widen
 from minigrad.functional.elementwise.arithmetic import maximum, minimum, where
-from minigrad.functional.indexing.subscripts import gather
+from minigrad.functional.indexing.subscripts import gathered
 from minigrad.functional.shape.views import expand, reshaped, squeeze
 
 __all__ = [
@@ -267,7 +267,7 @@ def _arg_extreme(x: Array, name: str, axis: int | None, keepdim: bool) -> Array:
 
 
 def picked(x: Variable, places: Variable, dim: int, keepdim: bool) -> Ranked:
-    values = gather(x, dim, places)
+    values = gathered(x, dim, places)
     return Ranked(values, places) if keepdim else Ranked(squeeze(values, dim), squeeze(places, dim))
 
 

@@ -145,7 +145,7 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
-    now = next(clock)
+    now = next(clock)  # An optimizer edits hundreds of arrays, so this skips `count_edit`.
     for place in primitive.edits or ():
         for x in variables_in(args[place]):
             x.raw_storage.version = now

@@ -14,7 +14,7 @@ from minigrad.backend.layouts import Ints, contiguous_strides, inverse, result_l
 from minigrad.backend.symbols import Expression
 from minigrad.cuda.codegen import eager
 from minigrad.cuda.codegen.threads import FLAT_BLOCK, MANY, flat_pack
-from minigrad.cuda.launching import empty, generated_program, is_contiguous, packed_sizes
+from minigrad.cuda.launching import empty, generated_program, is_contiguous, is_usual, packed_sizes
 
 
 def compute(expression: Expression, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
@@ -120,13 +120,13 @@ class _Evaluation(NamedTuple):
 
 
 def _chosen(expression: Expression, layouts: list[Any]) -> _Evaluation:
-    """An odd number of rows takes the kernel of a larger one, where that is safe.
+    """An unusual number of rows takes the kernel of a larger one, where that is safe.
 
     Both leave the same remainder of 8, so they have the same packs. A kernel is not given the size
     of its outermost axis.
     """
     shape = (layouts[0] or next(filter(None, layouts)))[0]
-    if shape and (rows := shape[0]) > 64 and rows % 64:
+    if shape and not is_usual(rows := shape[0]):
         larger, similar = (1 << rows.bit_length()) + rows % 8, []
         for x in layouts:
             if x and len(x[0]) >= len(shape):

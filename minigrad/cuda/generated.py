@@ -17,7 +17,7 @@ from minigrad.cuda.launching import Program, empty, generated_program, multiproc
 __all__ = ["compute", "evaluate", "launches", "reduce"]  # what `kernels_for` offers
 
 
-class Sized:
+class SizedKernel:
     """A written kernel, with the threads and the sizes for one shape."""
 
     __slots__ = ("_name", "_sizes", "_threads", "program", "slices")
@@ -39,7 +39,7 @@ class Launch:
     def __init__(self, kernel: Kernel) -> None:
         threads = threads_for(kernel.count, kernel.reduction, multiprocessors())
         written = Writer(kernel, threads)
-        self._kernel = Sized(written, threads, written.sizes)
+        self._kernel = SizedKernel(written, threads, written.sizes)
         self.program = self._kernel.program
         self.buffers = [buffer for buffer, _ in written.pointers]
         self._numbers, self._slices = eager.numbers_of(written), self._kernel.slices
@@ -89,7 +89,9 @@ def reduce_to(function: str, x: Array, shape: Ints, address: int, dtype: DType) 
 
 
 @lru_cache(maxsize=2**13)
-def _reduction(function: str, shape: Ints, source: DType, aligned: bool, target: DType) -> Sized:
+def _reduction(
+    function: str, shape: Ints, source: DType, aligned: bool, target: DType
+) -> SizedKernel:
     """The kernel takes its input, and then its output."""
     written, threads = eager.reduction(function, shape, source, aligned, target, multiprocessors())
-    return Sized(written, threads, threads.sizes)
+    return SizedKernel(written, threads, threads.sizes)

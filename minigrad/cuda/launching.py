@@ -133,6 +133,11 @@ def pack_size(length: int) -> int:
     return math.gcd(length, 8)
 
 
+def is_usual(rows: int) -> bool:
+    """Such numbers of rows get a plan or a kernel of their own. Others may follow the data."""
+    return rows < 64 or rows % 64 == 0
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 

@@ -61,8 +61,8 @@ class PerParameterOptimizer(FusedOptimizer):
                 commit(piece, new[name], controls.skip)
 
     def _state(self, x: Variable, group: Group) -> State:
-        def fresh(name: str, shape: Shape, x: Variable) -> Variable:
-            return x.new_full(shape, self._first_value(name, group), dtype=_dtype_of(name, x))
+        def fresh(name: str, shape: Shape, like: Variable) -> Variable:
+            return like.new_full(shape, self._first_value(name, group), dtype=_dtype_of(name, like))
 
         shapes = self._state_shapes(x).items()
         return {name: self._state_of(x, name, partial(fresh, name, s)) for name, s in shapes}

@@ -56,7 +56,7 @@ class SGD(FusedOptimizer):
     def _steps(self, x: Variable) -> Variable:
         """Only the device knows whether the first step was skipped, so it counts them."""
         begun = self.state[x].get("momentum_buffer") is not None
-        return self._state_of(x, "step", lambda x: x.new_full((), begun, dtype=int64))
+        return self._state_of(x, "step", lambda like: like.new_full((), begun, dtype=int64))
 
 
 @replaceable(edits="params steps buffers")

@@ -8,7 +8,7 @@ import minigrad.functional as F
 
 pytestmark = pytest.mark.gpu
 
-ROWS = [1, 2, 65, 67, 75, 100, 127, 2001, 2009, 2047, 2048, 1990]
+ROWS = [1, 2, 65, 67, 75, 100, 127, 2001, 2009, 2047, 2048, 1990, 2080]
 
 
 def pair(*shape):
@@ -62,7 +62,7 @@ def test_products(dtype):
 
 @pytest.mark.parametrize("dtype", [None, mg.bfloat16, mg.float16])
 @pytest.mark.parametrize(
-    "shape", [(2001, 64), (3, 75, 64), (64,), (1, 64), (2, 64), (0, 64), (96, 5)]
+    "shape", [(2001, 64), (2080, 64), (3, 75, 64), (64,), (1, 64), (2, 64), (0, 64), (96, 5)]
 )
 @pytest.mark.parametrize("outputs", [1, 7, 264])
 def test_a_linear_layer_gives_the_bits_of_its_formula(dtype, shape, outputs):

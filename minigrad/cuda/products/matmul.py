@@ -11,7 +11,7 @@ from minigrad.backend.dtypes import FLOATS, DType, widened
 from minigrad.backend.layouts import Ints, contiguous_strides, runs
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import convert, dense
-from minigrad.cuda.launching import empty, pack_size, pointer, program
+from minigrad.cuda.launching import empty, is_usual, pack_size, pointer, program
 from minigrad.cuda.libraries.cublaslt import Layout, Plan
 from minigrad.cuda.products.feed_forward import hidden_forward, suits_hidden_forward
 
@@ -46,8 +46,8 @@ def product(a: Array, b: Array, dtype: DType, addend: Array | None, relu: bool) 
 
 @lru_cache(maxsize=2**13)
 def rounded_rows(rows: int) -> tuple[int, int]:
-    """The rows to plan for, and the count to give that plan. Odd numbers share a plan."""
-    if rows < 64 or rows % 64 == 0:
+    """The rows to plan for, and the count to give that plan. Unusual numbers share a plan."""
+    if is_usual(rows):
         return rows, 0
     return -rows % max(32, 1 << (rows.bit_length() - 4)) + rows, rows
 

@@ -165,7 +165,8 @@ def _added(x: Variable, index: Variable, rows: Variable, alpha: float) -> Variab
 
 def flat_places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
     """For each element of the index, the flat place in x that it names."""
-    axis, shape, sizes = checked_dim(name, x, dim, index), x.shape or (1,), index.shape or (1,)
+    axis = checked_dim(name, x, dim, index)
+    shape, sizes = x.shape or (1,), index.shape or (1,)
     places = cast(index, int64) * math.prod(shape[axis + 1 :])
     for a in [a for a in range(len(shape)) if a != axis]:
         counting = arange(sizes[a], device=x.device) * math.prod(shape[a + 1 :])

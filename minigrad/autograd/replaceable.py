@@ -10,7 +10,6 @@ from numpy import generic, ndarray
 
 from minigrad.autograd.modes import mode
 from minigrad.autograd.primitives import Primitive
-from minigrad.autograd.storage import clock
 from minigrad.autograd.trace import Trace
 from minigrad.autograd.tree import flatten, is_container, map_leaves, rebuilt, variables_in
 from minigrad.autograd.variable import Variable, describe, wrap
@@ -145,10 +144,9 @@ def on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def count_edits(primitive: Primitive, args: tuple[Any, ...]) -> None:
-    now = next(clock)  # An optimizer edits hundreds of arrays, so this skips `count_edit`.
     for place in primitive.edits or ():
         for x in variables_in(args[place]):
-            x.raw_storage.version = now
+            x.raw_storage.count_edit()
 
 
 def _primitive(

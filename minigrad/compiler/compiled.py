@@ -40,8 +40,7 @@ class Budget:
         self._most, self._left = tries, float(tries)
 
     def allows(self) -> bool:
-        if self._left < self._most:  # `earn`, written out because each call of a Module asks
-            self._left += 1 / 256
+        self.earn(1 / 256)
         return self._left >= 1
 
     def spend(self) -> None:

@@ -42,13 +42,13 @@ class Launch:
         self._kernel = SizedKernel(written, threads, written.sizes)
         self.program = self._kernel.program
         self.buffers = [buffer for buffer, _ in written.pointers]
-        self._numbers, self._slices = eager.numbers_of(written), self._kernel.slices
-        self._sliced = [op for op in kernel.members if self._slices > 1 and isinstance(op, Reduce)]
+        self._numbers, is_sliced = eager.numbers_of(written), self._kernel.slices > 1
+        self._sliced = [op for op in kernel.members if is_sliced and isinstance(op, Reduce)]
 
     def run(self, addresses: Mapping[Buffer, int], numbers: Sequence[Any]) -> None:
         """Each slice of a long sum gives a result of its own, and a second launch joins them."""
         slices = {
-            op.output.buffer: empty((outer, self._slices, inner), op.output.dtype)
+            op.output.buffer: empty((outer, self._kernel.slices, inner), op.output.dtype)
             for op in self._sliced
             for outer, inner in [op.output.shape]
         }

@@ -133,6 +133,11 @@ def pack_size(length: int) -> int:
     return math.gcd(length, 8)
 
 
+def pack_for(x: Array, width: int) -> int:
+    """How many neighbours, of at most 16 bytes, a thread can move at once in x's dense rows."""
+    return math.gcd(width, 16 // x.itemsize) if x.data.ptr % 16 == 0 else 1
+
+
 def is_usual(rows: int) -> bool:
     """Such numbers of rows get a plan or a kernel of their own. Others may follow the data."""
     return rows < 64 or rows % 64 == 0

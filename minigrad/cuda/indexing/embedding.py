@@ -9,7 +9,7 @@ from minigrad.backend.layouts import Ints
 from minigrad.backend.replacements import replaces, require
 from minigrad.cuda.copies import convert, dense, listed
 from minigrad.cuda.indexing.faults import check_range, out_of_range
-from minigrad.cuda.launching import THREADS, Program, ceil_div, empty, program
+from minigrad.cuda.launching import THREADS, Program, ceil_div, empty, pack_for, program
 
 # As in embedding.cu.
 PIECE, FEW = 32, 4096
@@ -25,7 +25,7 @@ def _kernels(dtype: DType, index: DType, pack: int) -> Program:
 def take_rows(x: Array, index: Array) -> Array:
     y = empty((len(index), *x.shape[1:]), x.dtype)
     width = math.prod(x.shape[1:])
-    pack = math.gcd(width, 16 // x.itemsize)
+    pack = pack_for(y, width)
     arguments = dense(x), listed(index), y, len(index), len(x), width // pack
     _kernels(x.dtype, index.dtype, pack).each("take_rows", y.size // pack, *arguments)
     return y
@@ -35,7 +35,7 @@ def take_rows(x: Array, index: Array) -> Array:
 def look_up(x: Array, first: Array, second: Array | int | None, shape: Ints) -> tuple[Array, Array]:
     count, (outer, inner) = first.size, (len(x), 1) if second is None else x.shape[:2]
     y, rows, width = empty(shape, x.dtype), empty((count,), int64), x.size // (outer * inner)
-    pack = math.gcd(width, 16 // x.itemsize)
+    pack = pack_for(y, width)
     seconds = (listed(second), 0) if isinstance(second, empty) else (None, second or 0)
     arguments = dense(x), listed(first), *seconds, y, rows, count, outer, inner, width // pack
     _kernels(x.dtype, int64, pack).each(
@@ -72,7 +72,7 @@ def _add(y: Array, index: Array, x: Array, way: int, what: str | None) -> None:
     """Sum the rows of x into the contiguous y. With `what` to name it, the index is checked."""
     (count, *others), rows, index = x.shape, len(y), listed(index)
     width, x = math.prod(others), dense(x)
-    pack = math.gcd(width, 16 // x.itemsize) if y.data.ptr % 16 == 0 else 1
+    pack = pack_for(y, width)
     kernels, packs = _kernels(x.dtype, index.dtype, pack), width // pack
     if x.size and rows and count <= FEW:
         across = min(1 << (packs - 1).bit_length(), THREADS)

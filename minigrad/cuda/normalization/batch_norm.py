@@ -17,6 +17,7 @@ from minigrad.cuda.launching import (
     empty,
     multiprocessors,
     pack_size,
+    pointer,
     program,
 )
 
@@ -66,7 +67,7 @@ passes_for = lru_cache(maxsize=1024)(Passes)
 
 def _channels(vectors: Sequence[Array | None], eps: float) -> Struct:
     """The kernels' Channels. The vectors must live until they have been launched."""
-    return by_value("4Qd", *[0 if v is None else v.data.ptr for v in vectors], eps)
+    return by_value("4Qd", *map(pointer, vectors), eps)
 
 
 @replaces("batch_statistics")

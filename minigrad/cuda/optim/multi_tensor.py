@@ -8,7 +8,7 @@ from typing import NamedTuple
 from minigrad.backend.devices import Array
 from minigrad.backend.dtypes import DType, widened
 from minigrad.backend.replacements import require
-from minigrad.cuda.launching import Program, Struct, by_value, is_contiguous, program
+from minigrad.cuda.launching import Program, Struct, by_value, ceil_div, is_contiguous, program
 
 TENSORS = 64  # a launch's arguments must fit in 4 KB
 ARRAYS, CHUNK = 5, 8192
@@ -37,7 +37,7 @@ def launches_for(*columns: Sequence[Array]) -> Iterator[Launch]:
     """Column n fills the tables' array n, with null pointers if it is empty."""
     for start in range(0, len(columns[0]), TENSORS):
         sizes = [x.size for x in columns[0][start : start + TENSORS]]
-        *firsts, blocks = accumulate([-(-size // CHUNK) for size in sizes], initial=0)
+        *firsts, blocks = accumulate([ceil_div(size, CHUNK) for size in sizes], initial=0)
         addresses = [[x.data.ptr for x in column[start : start + TENSORS]] for column in columns]
         fields = firsts + [2**62] * (TENSORS - len(sizes))
         for row in (sizes, *addresses, *[[]] * (ARRAYS - len(columns))):

@@ -7,7 +7,7 @@ from minigrad.backend.dtypes import DType, float32, widened
 from minigrad.backend.kernels import is_summed_by_bands
 from minigrad.backend.replacements import Unneeded, replaces
 from minigrad.cuda.copies import dense, listed
-from minigrad.cuda.generated import band_sums, reduce_to
+from minigrad.cuda.generated import band_sums, reduce
 from minigrad.cuda.launching import Program, empty, is_contiguous, pointer, program
 from minigrad.cuda.products.matmul import dense_plan, product, rounded_rows
 
@@ -39,8 +39,8 @@ def linear_backward(
     (planned, count), dx, dweight, dbias = rounded_rows(rows), None, None, None
     if needs[2]:
         terms = band_sums(dy, rows, outputs) if is_summed_by_bands(*sizes, dtype) else dy
-        dbias = empty((outputs,), real := widened(dtype))
-        reduce_to("sum", terms, (1, terms.size // outputs, outputs), dbias.data.ptr, real)
+        dbias = empty((outputs,), widened(dtype))
+        reduce("sum", terms, dbias, (1, terms.size // outputs, outputs))
     if needs[1]:
         dweight = empty((outputs, inputs), weight_dtype)
         plan = dense_plan((outputs, planned, inputs), "TN", dtype, weight_dtype, False)

@@ -168,7 +168,8 @@ def flat_places(name: str, x: Variable, dim: int, index: Variable) -> Variable:
     axis = checked_dim(name, x, dim, index)
     shape, sizes = x.shape or (1,), index.shape or (1,)
     places = cast(index, int64) * math.prod(shape[axis + 1 :])
-    for a in [a for a in range(len(shape)) if a != axis]:
+    others = [a for a in range(len(shape)) if a != axis]
+    for a in others:
         counting = arange(sizes[a], device=x.device) * math.prod(shape[a + 1 :])
         places = places + counting.reshape(sizes[a], *[1] * (len(sizes) - a - 1))
     return places
